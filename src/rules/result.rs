@@ -1,0 +1,113 @@
+//! The stored form of a protected function's result: its rows, one after another.
+//!
+//! A value is a tag and then: nothing (`n`); a length and that many bytes (`t`, `b`); a count of
+//! dimensions, a lower bound and length for each, and the items (`a`); or a count of fields, and a
+//! name and value for each (`r`). Numbers are LEB128, of the 32 bits where they are signed.
+
+use crate::value::{Bytes, Dimension, Value};
+use crate::{Error, Result};
+
+/// The `format` of a claim whose body is in this form.
+pub const FORMAT: &[u8] = b"idem.result.1";
+
+const MAX_DEPTH: usize = 256;
+const MAX_DIMENSIONS: u32 = 6;
+
+pub fn encode(out: &mut Vec<u8>, value: &Value) {
+    match value {
+        Value::Null => out.push(b'n'),
+        Value::Text(bytes) | Value::Binary(bytes) => {
+            out.push(if matches!(value, Value::Text(_)) { b't' } else { b'b' });
+            put_bytes(out, bytes);
+        }
+        Value::Array(dimensions, items) => {
+            out.push(b'a');
+            put_number(out, dimensions.len() as u32);
+            for dimension in dimensions {
+                put_number(out, dimension.lower as u32);
+                put_number(out, dimension.length as u32);
+            }
+            items.iter().for_each(|item| encode(out, item));
+        }
+        Value::Record(fields) => {
+            out.push(b'r');
+            put_number(out, fields.len() as u32);
+            for (name, value) in fields {
+                put_bytes(out, name);
+                encode(out, value);
+            }
+        }
+    }
+}
+
+fn put_number(out: &mut Vec<u8>, mut number: u32) {
+    while number >= 0x80 {
+        out.push(number as u8 | 0x80);
+        number >>= 7;
+    }
+    out.push(number as u8);
+}
+
+fn put_bytes(out: &mut Vec<u8>, bytes: &[u8]) {
+    put_number(out, bytes.len() as u32);
+    out.extend(bytes);
+}
+
+/// The rows of a stored result. It ends after the first error.
+pub fn decode(mut stored: &[u8]) -> impl Iterator<Item = Result<Value<'_>>> {
+    std::iter::from_fn(move || {
+        if stored.is_empty() {
+            return None;
+        }
+        let row = value(&mut stored, 0);
+        if row.is_none() {
+            stored = &[];
+        }
+        Some(row.ok_or(Error::NotReplayable("the stored result is damaged")))
+    })
+}
+
+fn value<'a>(rest: &mut &'a [u8], depth: usize) -> Option<Value<'a>> {
+    if depth == MAX_DEPTH {
+        return None;
+    }
+    Some(match rest.split_off_first()? {
+        b'n' => Value::Null,
+        b't' => Value::Text(bytes(rest)?),
+        b'b' => Value::Binary(bytes(rest)?),
+        b'a' => {
+            let rank = number(rest).filter(|rank| *rank <= MAX_DIMENSIONS)?;
+            let dimensions: Vec<_> = (0..rank).map(|_| dimension(rest)).collect::<Option<_>>()?;
+            let mut lengths = dimensions.iter().map(|dimension| dimension.length);
+            let count = lengths.try_fold(i32::from(rank > 0), i32::checked_mul)?;
+            let items = (0..count).map(|_| value(rest, depth + 1)).collect::<Option<_>>()?;
+            Value::Array(dimensions, items)
+        }
+        b'r' => {
+            let fields = (0..number(rest)?).map(|_| Some((bytes(rest)?, value(rest, depth + 1)?)));
+            Value::Record(fields.collect::<Option<_>>()?)
+        }
+        _ => return None,
+    })
+}
+
+fn dimension(rest: &mut &[u8]) -> Option<Dimension> {
+    Some(Dimension { lower: number(rest)? as i32, length: number(rest)?.try_into().ok()? })
+}
+
+fn number(rest: &mut &[u8]) -> Option<u32> {
+    let mut number = 0;
+    for shift in (0..32).step_by(7) {
+        let byte = rest.split_off_first()?;
+        number += u32::from(byte & 0x7f) << shift;
+        if *byte < 0x80 {
+            return Some(number);
+        }
+    }
+    None
+}
+
+fn bytes<'a>(rest: &mut &'a [u8]) -> Option<Bytes<'a>> {
+    let length = number(rest)? as usize;
+    Some(rest.split_off(..length)?.into())
+}

@@ -1,0 +1,32 @@
+//! A SQL value, in a form that no session setting and no OID affects.
+
+use std::borrow::Cow;
+
+pub type Bytes<'a> = Cow<'a, [u8]>;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Value<'a> {
+    Null,
+    /// A scalar, spelled as its type's input function reads it.
+    Text(Bytes<'a>),
+    /// A `bytea`.
+    Binary(Bytes<'a>),
+    Array(Vec<Dimension>, Vec<Value<'a>>),
+    Record(Vec<(Bytes<'a>, Value<'a>)>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Dimension {
+    pub lower: i32,
+    pub length: i32,
+}
+
+/// A number without the zeros that end its fraction. Any other text is unchanged.
+pub fn trim_number(text: &[u8]) -> &[u8] {
+    let Some(point) = memchr::memchr(b'.', text) else { return text };
+    if !text[point + 1..].iter().all(u8::is_ascii_digit) {
+        return text;
+    }
+    let last = text.iter().rposition(|&b| b != b'0').unwrap_or(point);
+    &text[..if last == point { point } else { last + 1 }]
+}
