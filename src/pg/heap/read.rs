@@ -1,0 +1,215 @@
+//! Reading with a dirty snapshot. It sees the newest versions at any isolation level, sees
+//! uncommitted ones, and takes no predicate locks.
+
+use super::{Found, Heap, Place, Relation};
+use crate::pg::{Cleanup, Row, system, types};
+use idem_rules::digest::Id;
+use idem_rules::time::Time;
+use idem_rules::version::Standing;
+use idem_rules::{Error, Result};
+use pgrx::pg_sys::{self, ScanDirection::ForwardScanDirection as FORWARD, TransactionId};
+use std::ops::{ControlFlow, Range};
+use std::ptr::null_mut;
+
+fn dirty_snapshot() -> pg_sys::SnapshotData {
+    pg_sys::SnapshotData {
+        snapshot_type: pg_sys::SnapshotType::SNAPSHOT_DIRTY,
+        ..Default::default()
+    }
+}
+
+fn scan_key(strategy: u32, function: u32, argument: pg_sys::Datum) -> pg_sys::ScanKeyData {
+    let mut key = pg_sys::ScanKeyData::default();
+    // SAFETY: it fills in the key, for a built-in function.
+    unsafe { pg_sys::ScanKeyInit(&mut key, 1, strategy as u16, function.into(), argument) };
+    key
+}
+
+impl Heap {
+    /// Every version of a row that is, or may become, the current one.
+    pub fn versions(&self, mut id: Id) -> Vec<Found> {
+        let raw = id.0.as_mut_ptr().into();
+        let key = scan_key(pg_sys::BTEqualStrategyNumber, pg_sys::F_UUID_EQ, raw);
+        let mut versions = Vec::new();
+        // An owner completes its own uncommitted claim without the key lock. If it commits between
+        // our reading the index and the heap, we find only the dead version; a second look finds
+        // the new one.
+        for _ in 0..2 {
+            // SAFETY: the primary key is on a uuid, and a tuple is copied before it is kept.
+            let entries = unsafe {
+                self.walk(self.primary_key(), &mut [key], |tuple, snapshot| {
+                    versions.push(self.found(pg_sys::heap_copytuple(tuple), snapshot));
+                    ControlFlow::Continue(())
+                })
+            };
+            if entries == 0 || !versions.is_empty() {
+                break;
+            }
+        }
+        versions
+    }
+
+    /// The version that this transaction wrote at `place`, if it is still there and current.
+    pub fn own_version(&self, id: Id, place: Place) -> Option<Found> {
+        if place.generation != self.table.shape.generation {
+            return None;
+        }
+        let mut snapshot = dirty_snapshot();
+        let mut tuple = pg_sys::HeapTupleData { t_self: place.tid, ..Default::default() };
+        let mut buffer = 0;
+        // SAFETY: the table has not been rewritten, so the page exists. A tuple that is found stays
+        // pinned until it has been copied.
+        let found = unsafe {
+            #[cfg(feature = "pg14")]
+            let found = pg_sys::heap_fetch(self.relation(), &mut snapshot, &mut tuple, &mut buffer);
+            #[cfg(not(feature = "pg14"))]
+            let found =
+                pg_sys::heap_fetch(self.relation(), &mut snapshot, &mut tuple, &mut buffer, false);
+            let copy = found.then(|| pg_sys::heap_copytuple(&mut tuple))?;
+            pg_sys::ReleaseBuffer(buffer);
+            self.found(copy, &snapshot)
+        };
+        (found.standing == Standing::Own && found.row.get(0).as_uuid() == Some(id.0))
+            .then_some(found)
+    }
+
+    /// Lends the versions whose indexed `column` is in `range`, in its order.
+    pub fn scan_range(
+        &self,
+        column: usize,
+        range: Range<Time>,
+        mut visit: impl FnMut(&Found) -> ControlFlow<()>,
+    ) -> Result<()> {
+        let layout = self.table.layout;
+        assert_eq!(layout.columns[column].1, types::TIMESTAMPTZ);
+        let index = (self.table.shape.indexes.iter().find(|index| index.column == column))
+            .ok_or(Error::TableAltered { table: layout.name, reason: "an index is missing" })?;
+        let mut keys = [
+            scan_key(
+                pg_sys::BTGreaterEqualStrategyNumber,
+                pg_sys::F_TIMESTAMPTZ_GE,
+                range.start.0.into(),
+            ),
+            scan_key(pg_sys::BTLessStrategyNumber, pg_sys::F_TIMESTAMPTZ_LT, range.end.0.into()),
+        ];
+        // SAFETY: the index is on a timestamptz, and a tuple stays pinned while it is lent.
+        unsafe {
+            self.walk(&self.open_index(index.oid), &mut keys, |tuple, snapshot| {
+                visit(&self.found(tuple, snapshot))
+            });
+        }
+        Ok(())
+    }
+
+    /// Lends every version in the table.
+    pub fn scan_all(&self, mut visit: impl FnMut(&Found)) {
+        let mut snapshot = dirty_snapshot();
+        let snapshot = &raw mut snapshot;
+        let flags = pg_sys::ScanOptions::SO_TYPE_SEQSCAN | pg_sys::ScanOptions::SO_ALLOW_STRAT;
+        // SAFETY: the snapshot outlives the scan, and a tuple stays pinned until the next is read.
+        unsafe {
+            let scan =
+                pg_sys::heap_beginscan(self.relation(), snapshot, 0, null_mut(), null_mut(), flags);
+            while let Some(tuple) = pg_sys::heap_getnext(scan, FORWARD).as_mut() {
+                system::scratch(|| visit(&self.found(tuple, &*snapshot)));
+            }
+            pg_sys::heap_endscan(scan);
+        }
+    }
+
+    /// Waits until the transaction that is writing this version ends. It obeys `lock_timeout`.
+    pub fn wait_for(&self, version: &Found) {
+        if version.writer != TransactionId::INVALID {
+            let reason = pg_sys::XLTW_Oper::XLTW_None;
+            // SAFETY: the writer is another transaction; with no reason, the pointers are unused.
+            unsafe { pg_sys::XactLockTableWait(version.writer, null_mut(), null_mut(), reason) };
+        }
+    }
+
+    /// Visits the tuples that an index leads to, and counts the entries, dead ones included.
+    ///
+    /// # Safety
+    /// `index` is on this table, and `keys` suit its column.
+    unsafe fn walk(
+        &self,
+        index: &Relation,
+        keys: &mut [pg_sys::ScanKeyData],
+        mut visit: impl FnMut(pg_sys::HeapTuple, &pg_sys::SnapshotData) -> ControlFlow<()>,
+    ) -> usize {
+        let mut snapshot = dirty_snapshot();
+        let snapshot = &raw mut snapshot;
+        let (count, mut entries) = (keys.len() as i32, 0);
+        // SAFETY: the snapshot outlives the scan. The slot is of the kind that a heap fills, and
+        // pins its tuple until the next fetch.
+        unsafe {
+            #[cfg(feature = "pg18")]
+            let scan =
+                pg_sys::index_beginscan(self.relation(), index.0, snapshot, null_mut(), count, 0);
+            #[cfg(not(feature = "pg18"))]
+            let scan = pg_sys::index_beginscan(self.relation(), index.0, snapshot, count, 0);
+            let _end = Cleanup(|| pg_sys::index_endscan(scan));
+            pg_sys::index_rescan(scan, keys.as_mut_ptr(), count, null_mut(), 0);
+            if pg_sys::index_getnext_tid(scan, FORWARD).is_null() {
+                return 0;
+            }
+            let slot = pg_sys::MakeSingleTupleTableSlot(
+                self.desc(),
+                &raw const pg_sys::TTSOpsBufferHeapTuple,
+            );
+            let _drop = Cleanup(|| pg_sys::ExecDropSingleTupleTableSlot(slot));
+            loop {
+                entries += 1;
+                system::check_for_interrupts();
+                // One entry leads to a chain of versions.
+                while pg_sys::index_fetch_heap(scan, slot) {
+                    let tuple = (*slot.cast::<pg_sys::BufferHeapTupleTableSlot>()).base.tuple;
+                    if visit(tuple, &*snapshot).is_break() {
+                        return entries;
+                    }
+                }
+                if pg_sys::index_getnext_tid(scan, FORWARD).is_null() {
+                    return entries;
+                }
+            }
+        }
+    }
+
+    /// # Safety
+    /// `tuple` is of this table and outlives the result, and `snapshot` has just accepted it.
+    unsafe fn found(&self, tuple: pg_sys::HeapTuple, snapshot: &pg_sys::SnapshotData) -> Found {
+        let layout = self.table.layout;
+        let mut row = Row::new(layout);
+        // SAFETY: the table's columns were checked against the layout.
+        unsafe {
+            pg_sys::heap_deform_tuple(
+                tuple,
+                self.desc(),
+                row.values.as_mut_ptr(),
+                row.nulls.as_mut_ptr(),
+            );
+            let header = (*tuple).t_data;
+            // A frozen tuple keeps an old xmin, which may have been given out again.
+            let is_own = || {
+                u32::from((*header).t_infomask) & pg_sys::HEAP_XMIN_COMMITTED == 0
+                    && pg_sys::TransactionIdIsCurrentTransactionId((*header).t_choice.t_heap.t_xmin)
+            };
+            let (standing, writer) = match (snapshot.xmin, snapshot.xmax) {
+                (TransactionId::INVALID, TransactionId::INVALID) => (
+                    if is_own() { Standing::Own } else { Standing::Settled },
+                    TransactionId::INVALID,
+                ),
+                (TransactionId::INVALID, xmax) => (Standing::Leaving, xmax),
+                (xmin, _) => (Standing::Arriving, xmin),
+            };
+            if standing == Standing::Arriving {
+                // If its writer aborts, values that are stored out of line can vanish at any time.
+                for (i, (_, ty)) in layout.columns.iter().enumerate() {
+                    row.nulls[i] = row.nulls[i]
+                        || [types::TEXT, types::BYTEA, types::JSONB].contains(ty)
+                            && pgrx::varlena::varatt_is_1b_e(row.values[i].cast_mut_ptr());
+                }
+            }
+            Found { row, standing, place: self.place((*tuple).t_self), writer }
+        }
+    }
+}
