@@ -1,0 +1,253 @@
+//! Claiming a key, and what its owner may then do. docs/internals.md argues the locking.
+
+use super::claim_row::{self, Key, PROGRESS, Response, TABLE};
+use super::rows::Rows;
+use super::stats::{self, Counter};
+use super::transaction::{self, Held};
+use crate::pg::heap::{Access, Found, Place};
+use crate::pg::{Datum, Row, lock, system};
+use crate::settings;
+use idem_rules::claim::{self, Admission, Hold, Proof, Token};
+use idem_rules::digest::{Fingerprint, Id};
+use idem_rules::input::check_payload;
+use idem_rules::time::{Span, Time};
+use idem_rules::{Error, Result};
+
+/// `wait` polls, because a lock wait can only end in an error.
+const FIRST_POLL: Span = Span(1_000);
+const SLOWEST_POLL: Span = Span(8_000);
+
+pub struct Request<'a> {
+    pub key: Key<'a>,
+    pub fingerprint: Fingerprint,
+    pub ttl: Option<Span>,
+    pub wait: Option<Span>,
+    pub mode: Mode,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Mode {
+    /// The caller will complete the claim: in this transaction, or under this lease.
+    Claim(Option<Span>),
+    /// Like a claim without a lease, for a caller that cannot recover.
+    Fresh,
+    /// Complete at once, with no response.
+    Once,
+}
+
+pub enum Outcome {
+    Execute { token: Option<Token> },
+    Replay(Response),
+    Recover { token: Option<Token>, progress: Datum },
+    InProgress { retry_after: i32 },
+    Mismatch,
+}
+
+pub fn admit(request: &Request) -> Result<Outcome> {
+    let rows = &*TABLE.open(Access::Write)?;
+    let mut deadline = None;
+    let outcome = loop {
+        match (try_admit(rows, request)?, request.wait) {
+            (None, _) => system::check_for_interrupts(),
+            (Some(outcome @ Outcome::InProgress { .. }), Some(wait)) => {
+                let deadline = *deadline.get_or_insert_with(|| system::now() + wait);
+                if system::now() >= deadline {
+                    break outcome;
+                }
+                wait_while_in_progress(rows, request, deadline);
+            }
+            (Some(outcome), _) => break outcome,
+        }
+    };
+    stats::count(match outcome {
+        Outcome::Execute { .. } => Counter::Executed,
+        Outcome::Replay(_) => Counter::Replayed,
+        Outcome::Recover { .. } => Counter::Recovered,
+        Outcome::InProgress { .. } => Counter::InProgress,
+        Outcome::Mismatch => Counter::Mismatched,
+    });
+    Ok(outcome)
+}
+
+fn decide(request: &Request, versions: &[Found], now: Time) -> Admission {
+    let same_request = |i: usize| {
+        let row = &versions[i].row;
+        claim_row::fingerprint(row) == Some(request.fingerprint) && request.key.names(row)
+    };
+    match claim::admit(&claim_row::read(versions), same_request, now) {
+        Admission::Recover(_) if !matches!(request.mode, Mode::Claim(_)) => {
+            Admission::InProgress { retry_after: 1 }
+        }
+        admission => admission,
+    }
+}
+
+/// `None` means that the row has changed: look again.
+fn try_admit(rows: &(dyn Rows + 'static), request: &Request) -> Result<Option<Outcome>> {
+    let id = request.key.id;
+    let lease = if let Mode::Claim(lease) = request.mode { lease } else { None };
+    let lock = lock::key(id);
+    let versions = rows.versions(id);
+    let now = system::now();
+    Ok(match decide(request, &versions, now) {
+        Admission::Execute { expired } => {
+            let ttl = request.ttl.unwrap_or_else(settings::default_ttl);
+            let mut row = claim_row::open(&request.key, &request.fingerprint, ttl, now);
+            if let Some(lease) = lease {
+                claim_row::grant_lease(&mut row, lease, now);
+            } else if request.mode == Mode::Once {
+                claim_row::complete(&mut row, &Response::EMPTY, now);
+            }
+            rows.replace(expired.map(|i| &versions[i]), &row)?.map(|place| {
+                if request.mode != Mode::Once {
+                    hold(id, &row, place);
+                }
+                Outcome::Execute { token: claim_row::token(&row) }
+            })
+        }
+        Admission::Recover(i) => {
+            take_over(rows, id, &versions[i], lease, request.ttl, now)?.map(|row| {
+                Outcome::Recover { token: claim_row::token(&row), progress: row.get(PROGRESS) }
+            })
+        }
+        Admission::Replay(i) => Some(Outcome::Replay(Response::of(&versions[i].row))),
+        Admission::InProgress { retry_after } => Some(Outcome::InProgress { retry_after }),
+        Admission::Mismatch => Some(Outcome::Mismatch),
+        Admission::Wait(i) => {
+            drop(lock);
+            rows.wait_for(&versions[i]);
+            None
+        }
+    })
+}
+
+/// Looks without the key lock: the answer only says when to try again.
+fn wait_while_in_progress(rows: &dyn Rows, request: &Request, deadline: Time) {
+    let in_progress = || {
+        let versions = rows.versions(request.key.id);
+        matches!(decide(request, &versions, system::now()), Admission::InProgress { .. })
+    };
+    let mut pause = FIRST_POLL;
+    loop {
+        system::sleep(pause.min(deadline - system::now()));
+        if system::now() >= deadline || !system::scratch(in_progress) {
+            return;
+        }
+        pause = SLOWEST_POLL.min(Span(pause.0 * 2));
+    }
+}
+
+fn hold(id: Id, row: &Row, place: Place) {
+    transaction::set(id, Some(Held { place, is_leased: claim_row::token(row).is_some() }));
+}
+
+/// Makes a lapsed claim this transaction's. The caller has its key lock.
+pub(super) fn take_over(
+    rows: &dyn Rows,
+    id: Id,
+    lapsed: &Found,
+    lease: Option<Span>,
+    ttl: Option<Span>,
+    now: Time,
+) -> Result<Option<Row>> {
+    let mut row = lapsed.row;
+    claim_row::take_over(&mut row, lease, ttl, now);
+    Ok(rows.update(lapsed, &row)?.map(|place| {
+        hold(id, &row, place);
+        row
+    }))
+}
+
+/// A caller who says that a claim is theirs.
+#[derive(Clone, Copy)]
+pub struct Owner<'a> {
+    pub id: Id,
+    pub token: Option<&'a [u8]>,
+}
+
+impl Owner<'_> {
+    pub fn complete(self, response: &Response) -> Result<()> {
+        let size = response.json.size().unwrap_or(0) + response.body.size().unwrap_or(0);
+        check_payload("response", size, settings::max_response_size())?;
+        self.change(true, |rows, old, now| {
+            let mut row = old.row;
+            claim_row::complete(&mut row, response, now);
+            Ok(rows.update(old, &row)?.is_some())
+        })?;
+        stats::count(Counter::Completed);
+        Ok(())
+    }
+
+    pub fn release(self) -> Result<()> {
+        self.change(true, |rows, old, _| rows.delete(old))?;
+        stats::count(Counter::Released);
+        Ok(())
+    }
+
+    /// Renews the lease and saves progress. NULL keeps the current value of either.
+    pub fn checkpoint(self, progress: Datum, lease: Option<Span>) -> Result<()> {
+        check_payload("progress", progress.size().unwrap_or(0), settings::max_response_size())?;
+        self.change(false, |rows, old, now| {
+            let mut row = old.row;
+            match claim_row::lease(&row) {
+                Some(current) => claim_row::renew_lease(&mut row, lease.unwrap_or(current), now),
+                None if lease.is_none() => {}
+                None => {
+                    return Err(Error::Invalid("lease", "cannot be added to a claim without one"));
+                }
+            }
+            if !progress.is_null() {
+                row.set(PROGRESS, progress);
+            }
+            Ok(rows.update(old, &row)?.is_some())
+        })
+    }
+
+    /// Lets the next caller recover a leased claim. A claim without a lease stays open.
+    pub fn give_up(self) -> Result<()> {
+        self.change(false, |rows, old, now| {
+            if claim_row::lease(&old.row).is_none() {
+                return Ok(true);
+            }
+            let mut row = old.row;
+            claim_row::end_lease_at(&mut row, now);
+            Ok(rows.update(old, &row)?.is_some())
+        })
+    }
+
+    /// Checks that the claim is the caller's, and calls `write` until it has not lost a race.
+    fn change(
+        self,
+        ends_claim: bool,
+        write: impl Fn(&dyn Rows, &Found, Time) -> Result<bool>,
+    ) -> Result<()> {
+        let rows = &*TABLE.open(Access::Write)?;
+        let held = transaction::get(self.id);
+        let proof = match (self.token, held) {
+            (Some(token), _) => Proof::Token(token),
+            (None, Some(_)) => Proof::ClaimedInThisTransaction,
+            (None, None) => Proof::None,
+        };
+        // Nobody else can write a version that this transaction wrote, so its last change needs
+        // neither a lookup nor the key lock.
+        let mut own =
+            held.filter(|_| ends_claim).and_then(|it| rows.own_version(self.id, it.place));
+        loop {
+            let lock = own.is_none().then(|| lock::key(self.id));
+            let versions = own.take().map_or_else(|| rows.versions(self.id), |own| vec![own]);
+            let now = system::now();
+            match claim::hold(&claim_row::read(&versions), proof, now)? {
+                Hold::Held(i) if write(rows, &versions[i], now)? => break,
+                Hold::Held(_) => system::check_for_interrupts(),
+                Hold::Wait(i) => {
+                    drop(lock);
+                    rows.wait_for(&versions[i]);
+                }
+            }
+        }
+        if ends_claim && held.is_some() {
+            transaction::set(self.id, None);
+        }
+        Ok(())
+    }
+}

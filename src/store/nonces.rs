@@ -1,0 +1,56 @@
+//! Spending a nonce.
+
+use super::stats::{self, Counter};
+use super::{ID, Table};
+use crate::pg::heap::Access;
+use crate::pg::types::{TIMESTAMPTZ, UUID};
+use crate::pg::{Datum, Layout, Row, lock, system, xact};
+use idem_rules::digest::{Domain, Id};
+use idem_rules::nonce::{self, Spend, Window};
+use idem_rules::{Error, Result};
+
+pub(super) static TABLE: Table = Table {
+    layout: Layout { name: "nonces", columns: &[("id", UUID), ("expires_at", TIMESTAMPTZ)] },
+    expires_at: EXPIRES_AT,
+    collect_at: EXPIRES_AT,
+};
+
+const EXPIRES_AT: usize = 1;
+
+pub fn spend(scope: &[u8], nonce: &[u8], window: &Window) -> Result<()> {
+    let result = write(Id::new(Domain::Nonce, scope, nonce), window);
+    match result {
+        Ok(()) => stats::count(Counter::NoncesSpent),
+        Err(Error::NonceUsed) => stats::count(Counter::NoncesReused),
+        Err(Error::OutsideWindow(_)) => stats::count(Counter::NoncesOutsideWindow),
+        Err(_) => {}
+    }
+    result
+}
+
+fn write(id: Id, window: &Window) -> Result<()> {
+    let rows = &*TABLE.open(Access::Write)?;
+    let mut row = Row::new(&TABLE.layout);
+    row.set(ID, Datum::uuid(id.0));
+    row.set(EXPIRES_AT, window.closes());
+    loop {
+        let lock = lock::key(id);
+        let found = rows.versions(id);
+        let versions: Vec<_> = found.iter().map(|found| TABLE.version(found)).collect();
+        match nonce::spend(&versions, window, system::now())? {
+            Spend::Accept { expired }
+                if rows.replace(expired.map(|i| &found[i]), &row)?.is_some() =>
+            {
+                break;
+            }
+            Spend::Accept { .. } => system::check_for_interrupts(),
+            Spend::Wait(i) => {
+                drop(lock);
+                rows.wait_for(&found[i]);
+            }
+        }
+    }
+    xact::make_durable();
+    // An insert can wait on Citus, while another node spends the nonce and it is collected.
+    window.check(system::now())
+}

@@ -1,0 +1,67 @@
+//! The two ways to fetch and write rows.
+
+mod direct;
+pub mod statements;
+
+use super::Table;
+use crate::pg::Row;
+use crate::pg::heap::{self, Access, Found, Place};
+use crate::settings;
+use idem_rules::Result;
+use idem_rules::digest::Id;
+use idem_rules::time::Time;
+
+/// A write that reports a lost race has changed nothing: the caller looks again.
+pub trait Rows {
+    /// Every version of a row that is, or may become, the current one.
+    fn versions(&self, id: Id) -> Vec<Found>;
+
+    /// The version that this transaction wrote at `place`, if that is quicker than a lookup.
+    fn own_version(&self, id: Id, place: Place) -> Option<Found>;
+
+    /// Waits until the transaction that is writing `version` ends. Hold no key lock.
+    fn wait_for(&self, version: &Found);
+
+    fn insert(&self, row: &Row) -> Result<Option<Place>>;
+
+    fn update(&self, old: &Found, row: &Row) -> Result<Option<Place>>;
+
+    fn delete(&self, old: &Found) -> Result<bool>;
+
+    /// Deletes up to `limit` rows that expired before `cutoff`, skipping busy ones where it can.
+    /// `resume` says where in `collect_at` to start, and is moved on.
+    fn delete_expired(&self, cutoff: Time, limit: u64, resume: &mut Time) -> Result<u64>;
+
+    /// How many rows expired before `cutoff`, and when the first did.
+    fn count_expired(&self, cutoff: Time) -> Result<(u64, Option<Time>)>;
+
+    /// Up to `limit` live claims under a scope prefix whose lease has ended, longest ago first.
+    fn lapsed_claims(&self, prefix: &[u8], now: Time, limit: usize) -> Result<Vec<Id>>;
+
+    fn claims_in_scope(&self, scope: &[u8]) -> Vec<Id>;
+
+    /// False on a node of a cluster that another node collects for.
+    fn is_collected_here(&self) -> bool;
+}
+
+impl dyn Rows {
+    /// Inserts a row in the place of an expired one. It is never an update, which a logical
+    /// subscriber would skip if it had already collected the old row.
+    pub fn replace(&self, expired: Option<&Found>, row: &Row) -> Result<Option<Place>> {
+        match expired {
+            Some(old) if !self.delete(old)? => Ok(None),
+            _ => self.insert(row),
+        }
+    }
+}
+
+impl Table {
+    pub(super) fn open(&'static self, access: Access) -> Result<Box<dyn Rows>> {
+        let opened = heap::Table::open(&self.layout, access)?;
+        Ok(if opened.is_distributed() || settings::force_statements() {
+            Box::new(statements::Statements::new(self, opened))
+        } else {
+            Box::new(direct::Direct { table: self, heap: opened.into_heap()? })
+        })
+    }
+}
