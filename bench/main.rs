@@ -1,1 +1,54 @@
-fn main() {}
+//! Times idem beside hand-written SQL, and prints Markdown. docs/performance.md gives the method.
+//!
+//! Arguments name the sections to run; the default is `targets`.
+
+mod chart;
+mod large;
+mod measure;
+mod server;
+mod wire;
+
+use harness::Cluster;
+use measure::Bench;
+
+const SETTINGS: &str = "
+fsync = on
+shared_buffers = 4GB
+max_wal_size = 20GB
+checkpoint_timeout = 1h
+autovacuum = off
+shared_preload_libraries = 'idem'
+idem.gc_interval = 0
+";
+
+fn main() {
+    let mut sections: Vec<String> = std::env::args().skip(1).collect();
+    if sections.is_empty() {
+        sections.push("targets".into());
+    }
+    let cluster = Cluster::start(SETTINGS);
+    let mut conn = cluster.connect("postgres");
+    conn.run("CREATE EXTENSION idem");
+    conn.run(include_str!("baseline.sql"));
+    conn.run(include_str!("setup.sql"));
+    println!("PostgreSQL {}", conn.get("SHOW server_version"));
+
+    let mut bench = Bench::new(cluster);
+    for section in sections {
+        bench.heading(&section);
+        match section.as_str() {
+            "server" => server::targets(&mut bench),
+            "targets" => {
+                server::targets(&mut bench);
+                wire::targets(&mut bench);
+                std::fs::write("target/performance.svg", chart::draw(&bench.results)).unwrap();
+            }
+            "sizes" => server::sizes(&mut bench),
+            "functions" => server::functions(&mut bench),
+            "clients" => wire::clients(&mut bench),
+            "collector" => large::collector(&mut bench),
+            "large" => large::ten_million(&mut bench),
+            _ => panic!("sections: targets, server, sizes, functions, clients, collector, large"),
+        }
+    }
+}

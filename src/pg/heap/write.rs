@@ -46,7 +46,11 @@ impl Heap {
             if result != TM_Ok {
                 return None;
             }
-            self.index(row, tuple, pg_sys::HeapTupleHeaderIsHeapOnly((*tuple).t_data));
+            self.index(
+                row,
+                tuple,
+                u32::from((*(*tuple).t_data).t_infomask2) & pg_sys::HEAP_ONLY_TUPLE != 0,
+            );
             Some(self.finish(tuple))
         }
     }

@@ -1,0 +1,73 @@
+-- What both sides share: keys, payloads, and an effect to protect.
+
+-- A UUIDv7 for the n-th of 10 million requests a day.
+CREATE FUNCTION ordered_key(n bigint) RETURNS text LANGUAGE sql IMMUTABLE AS $$
+    SELECT (lpad(to_hex(1750000000000 + n * 864 / 100), 12, '0') || '7' || substr(md5(n::text), 1, 19))::uuid::text
+$$;
+CREATE FUNCTION random_key(n bigint) RETURNS text LANGUAGE sql IMMUTABLE AS $$
+    SELECT overlay(md5(n::text) PLACING '4' FROM 13)::uuid::text
+$$;
+CREATE FUNCTION sequential_key(n bigint) RETURNS text LANGUAGE sql IMMUTABLE AS $$
+    SELECT 'order-' || lpad(n::text, 12, '0')
+$$;
+
+-- The keys and scopes of the next run, made before the clock starts.
+CREATE TABLE work (keys text[], scopes text[]);
+ALTER TABLE work ALTER keys SET STORAGE EXTERNAL, ALTER scopes SET STORAGE EXTERNAL;
+
+-- JSON of about this many bytes, which compresses as real responses do.
+CREATE FUNCTION payload(bytes integer) RETURNS jsonb LANGUAGE sql IMMUTABLE AS $$
+    SELECT coalesce(jsonb_agg(jsonb_build_object(
+        'id', md5(i::text), 'amount', i * 37 % 10000 / 100.0::numeric(4, 1), 'status', 'succeeded')), '{}')
+    FROM generate_series(1, bytes / 98) i
+$$;
+
+CREATE TABLE payments (id bigint GENERATED ALWAYS AS IDENTITY, account_id bigint, amount numeric);
+CREATE FUNCTION pay(account_id bigint, amount numeric) RETURNS bigint LANGUAGE plpgsql AS $$
+DECLARE
+    payment bigint;
+BEGIN
+    INSERT INTO payments (account_id, amount) VALUES ($1, $2) RETURNING id INTO payment;
+    RETURN payment;
+END $$;
+SELECT idem_protect('pay(bigint,numeric)', scope => '{account_id}');
+
+-- The same work as pay_once, by hand.
+CREATE FUNCTION pay_by_hand(key text, account_id bigint, amount numeric) RETURNS bigint LANGUAGE plpgsql AS $$
+DECLARE
+    scope text := 'pay:' || account_id;
+    claim record := baseline.claim(scope, key, account_id || ':' || amount);
+    payment bigint;
+    done boolean;
+BEGIN
+    IF claim.outcome = 'replay' THEN
+        RETURN claim.response::bigint;
+    ELSIF claim.outcome <> 'execute' THEN
+        RAISE EXCEPTION '%', claim.outcome;
+    END IF;
+    payment := pay(account_id, amount);
+    done := baseline.complete(scope, key, to_jsonb(payment));
+    RETURN payment;
+END $$;
+
+-- Tokens and leases by hand, which baseline.sql does not have.
+CREATE TABLE hand_tokens (digest bytea PRIMARY KEY, expires_at timestamptz, used boolean, payload jsonb);
+CREATE INDEX ON hand_tokens (expires_at);
+CREATE FUNCTION hand_issue(scope text, payload jsonb) RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+    token text := gen_random_uuid()::text || gen_random_uuid();
+BEGIN
+    INSERT INTO hand_tokens VALUES (sha256(convert_to(scope || ':' || token, 'UTF8')), now() + '1 hour', false, payload);
+    RETURN token;
+END $$;
+CREATE FUNCTION hand_peek(scope text, token text, OUT result jsonb) LANGUAGE plpgsql AS $$
+BEGIN
+    SELECT payload INTO result FROM hand_tokens
+    WHERE digest = sha256(convert_to(scope || ':' || token, 'UTF8')) AND NOT used AND expires_at > now();
+END $$;
+CREATE FUNCTION hand_redeem(scope text, token text, OUT result jsonb) LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE hand_tokens SET used = true
+    WHERE digest = sha256(convert_to(scope || ':' || token, 'UTF8')) AND NOT used AND expires_at > now()
+    RETURNING payload INTO result;
+END $$;
