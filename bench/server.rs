@@ -123,6 +123,7 @@ pub fn targets(bench: &mut Bench) {
         ("", "", IDEM),
         ("`baseline.claim`", "", BASELINE),
         ("`baseline.locked_claim`", "", LOCKED),
+        ("no protection", "", "PERFORM pg_current_xact_id();"),
     ];
     USUAL.compare(bench, "claim + complete", &sides);
     USUAL.replays(bench, "replay");

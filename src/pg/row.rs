@@ -4,7 +4,7 @@ use super::Datum;
 use pgrx::pg_sys::{self, Oid};
 use std::ffi::CStr;
 
-const MAX_COLUMNS: usize = 17;
+pub(super) const MAX_COLUMNS: usize = 17;
 
 /// The columns that a table must have. The first is its primary key, a uuid.
 pub struct Layout {

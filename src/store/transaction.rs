@@ -5,9 +5,8 @@ use crate::pg::heap::Place;
 use crate::pg::xact::{self, Listener, SubId};
 use idem_rules::digest::Id;
 use idem_rules::{Error, Result};
+use rustc_hash::FxHashMap;
 use std::cell::RefCell;
-use std::collections::HashMap;
-use std::hash::{BuildHasherDefault, DefaultHasher};
 use std::sync::Once;
 
 #[derive(Clone, Copy)]
@@ -18,8 +17,7 @@ pub(super) struct Held {
 
 #[derive(Default)]
 struct State {
-    /// Ids are digests already, so the hasher needs no secret.
-    held: HashMap<Id, Held, BuildHasherDefault<DefaultHasher>>,
+    held: FxHashMap<Id, Held>,
     /// What to put back if a savepoint is rolled back, oldest first.
     undo: Vec<(SubId, Id, Option<Held>)>,
     replayed: Option<bool>,

@@ -1,5 +1,6 @@
 //! Direct access to idem's tables, through the heap and index APIs.
 
+mod prefixes;
 mod read;
 mod shape;
 mod write;

@@ -2,6 +2,7 @@
 //!
 //! The answers are cached until any relation changes: finding them costs as much as a claim.
 
+use super::prefixes::Prefixes;
 use super::{Access, Relation};
 use crate::pg::composite::{attributes, name};
 use crate::pg::{Layout, catalog};
@@ -19,6 +20,7 @@ pub struct Shape {
     pub indexes: Vec<PlainIndex>,
     /// Whether there are indexes besides those, which only the executor can maintain.
     pub has_other_indexes: bool,
+    pub prefixes: Prefixes,
 }
 
 /// A valid btree on one column, in that column's default order, and checked at once if unique.
@@ -81,6 +83,7 @@ impl Shape {
             primary_key: Oid::INVALID,
             indexes: Vec::new(),
             has_other_indexes: false,
+            prefixes: Prefixes::default(),
         };
         // SAFETY: the table is open, and the list of its indexes' OIDs is our own copy.
         for cell in unsafe { catalog::cells(pg_sys::RelationGetIndexList(table.0)) } {
@@ -167,8 +170,10 @@ fn check(table: &Relation, layout: &Layout) -> std::result::Result<(), &'static 
         Err("it is unlogged, so a crash would empty it")
     } else if !same_columns {
         Err("its columns are not the ones that this version of idem uses")
-    } else if constraints.is_some_and(|constraints| constraints.num_check > 0) {
-        Err("it has a check constraint")
+    } else if constraints
+        .is_some_and(|it| it.num_check > 0 || it.has_generated_stored || !it.missing.is_null())
+    {
+        Err("it has a check constraint, or a column that fills itself in")
     } else if triggers.iter().any(fires) {
         Err("it has a row trigger or a foreign key")
     } else {

@@ -84,9 +84,16 @@ impl Heap {
 
     fn form(&self, row: &Row) -> pg_sys::HeapTuple {
         assert!(self.table.access == Access::Write && row.has(self.table.layout));
+        let width = row.nulls.iter().rposition(|null| !null).map_or(1, |last| last + 1);
         let (values, nulls) = (row.values.as_ptr().cast_mut(), row.nulls.as_ptr().cast_mut());
         // SAFETY: the table's columns were checked against the row's layout. The arrays are only read.
-        unsafe { pg_sys::heap_form_tuple(self.desc(), values, nulls) }
+        unsafe {
+            pg_sys::heap_form_tuple(
+                self.table.shape.prefixes.get(self.desc(), width),
+                values,
+                nulls,
+            )
+        }
     }
 
     /// Makes the write visible to this transaction, and frees the tuple.
