@@ -60,7 +60,9 @@ impl Cluster {
         let standby = Self::reserve();
         let options = ["--write-recovery-conf", "--checkpoint=fast", "--no-sync", "-D"];
         run(self.client("pg_basebackup").args(options).arg(&standby.data));
-        fs::remove_file(standby.data.join("log")).unwrap();
+        for ours in ["log".into(), format!(".s.PGSQL.{}.lock", self.port)] {
+            fs::remove_file(standby.data.join(ours)).unwrap();
+        }
         standby.launch(settings)
     }
 
