@@ -51,6 +51,7 @@ impl Heap {
                 tuple,
                 u32::from((*(*tuple).t_data).t_infomask2) & pg_sys::HEAP_ONLY_TUPLE != 0,
             );
+            self.prune(tid);
             Some(self.finish(tuple))
         }
     }
@@ -73,6 +74,19 @@ impl Heap {
             );
             pg_sys::CommandCounterIncrement();
             result == TM_Ok
+        }
+    }
+
+    /// Frees the dead versions on a page that is nearly full, while it can still take new rows.
+    /// Every claim leaves one, which would otherwise fill a third of the table until vacuum.
+    fn prune(&self, tid: pg_sys::ItemPointerData) {
+        // SAFETY: the page exists. Pruning needs a pin and no lock, and skips a page that has
+        // another pin, so no lent tuple can move.
+        unsafe {
+            let buffer =
+                pg_sys::ReadBuffer(self.relation(), pgrx::itemptr::item_pointer_get_both(tid).0);
+            pg_sys::heap_page_prune_opt(self.relation(), buffer);
+            pg_sys::ReleaseBuffer(buffer);
         }
     }
 
