@@ -1,6 +1,6 @@
 //! The arguments and result of one call from SQL.
 
-use super::{Datum, Type};
+use super::{Datum, Type, composite};
 use idem_rules::input::Limit;
 use idem_rules::time::{Span, Time};
 use idem_rules::{Error, Result};
@@ -133,7 +133,15 @@ impl Call {
             for row in rows {
                 let row = row?;
                 if of_rows && !row.is_null() {
-                    pg_sys::tuplestore_puttuple(store, &mut super::composite::tuple(row.raw));
+                    // The executor trusts these rows, but their type may have been altered since
+                    // the query began.
+                    let mut tuple = composite::tuple(row.raw);
+                    if !Type::of_tuple(&tuple).describe(|own| composite::same_columns(own, desc)) {
+                        return Err(Error::NotReplayable(
+                            "the return type was altered during the call",
+                        ));
+                    }
+                    pg_sys::tuplestore_puttuple(store, &mut tuple);
                 } else {
                     let mut values = vec![row.raw; (*desc).natts as usize];
                     let mut nulls = vec![row.is_null(); values.len()];

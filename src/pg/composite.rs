@@ -34,6 +34,15 @@ pub(super) unsafe fn attributes<'a>(
 }
 
 /// # Safety
+/// Both are descriptors.
+pub(super) unsafe fn same_columns(a: pg_sys::TupleDesc, b: pg_sys::TupleDesc) -> bool {
+    // SAFETY: as the caller vouches. A dropped column has no type.
+    let [a, b] =
+        [a, b].map(|desc| unsafe { attributes(desc) }.iter().map(|column| column.atttypid));
+    a.eq(b)
+}
+
+/// # Safety
 /// `raw` is a composite datum.
 pub(super) unsafe fn tuple(raw: pg_sys::Datum) -> pg_sys::HeapTupleData {
     // SAFETY: a detoasted composite is a tuple header that starts with its length.
@@ -51,6 +60,14 @@ impl Type {
 
     pub fn of(datum: &Datum) -> Self {
         Self::new(datum.ty)
+    }
+
+    /// # Safety
+    /// `tuple` came from [`tuple`].
+    pub(super) unsafe fn of_tuple(tuple: &pg_sys::HeapTupleData) -> Self {
+        // SAFETY: a composite datum's header names its exact type.
+        let own = unsafe { (*tuple.t_data).t_choice.t_datum };
+        Self { oid: own.datum_typeid, modifier: own.datum_typmod }
     }
 
     /// Lends a composite type's descriptor. For any other type PostgreSQL raises an error.
@@ -143,13 +160,12 @@ pub(super) unsafe fn deform(tuple: pg_sys::HeapTuple, desc: pg_sys::TupleDesc) -
 impl Datum {
     /// The fields of a row, with their names. Dropped columns are left out.
     pub fn fields(&self) -> Option<Vec<(Vec<u8>, Datum)>> {
-        // SAFETY: the type is checked first. A composite datum names its own exact type.
+        // SAFETY: the type is checked first.
         unsafe {
             let raw = self.get(self.ty)?;
             assert!(pg_sys::type_is_rowtype(self.ty), "a value is not a row");
             let mut tuple = tuple(raw);
-            let own = (*tuple.t_data).t_choice.t_datum;
-            Some(Type { oid: own.datum_typeid, modifier: own.datum_typmod }.describe(|desc| {
+            Some(Type::of_tuple(&tuple).describe(|desc| {
                 let fields = attributes(desc).iter().zip(deform(&mut tuple, desc));
                 let fields = fields.filter(|(column, _)| !column.attisdropped);
                 fields.map(|(column, field)| (name(&column.attname).into(), field)).collect()

@@ -21,6 +21,11 @@ pub fn set(settings: &[Setting]) {
     apply(settings, GucSource::PGC_S_OVERRIDE, GucAction::GUC_ACTION_SET);
 }
 
+/// Sets these for the rest of the transaction.
+pub(super) fn set_local(settings: &[Setting]) {
+    apply(settings, GucSource::PGC_S_SESSION, GucAction::GUC_ACTION_LOCAL);
+}
+
 /// Sets these until the guard is dropped, as a function's `SET` clause does.
 pub(super) fn pin(settings: &[Setting]) -> impl Drop + use<> {
     // SAFETY: the level is ended once: by the guard, or by an abort.

@@ -1,8 +1,9 @@
 //! The current transaction, and news of its end.
 
-use super::plain_entry;
+use super::{guc, plain_entry, system};
+use idem_rules::time::Span;
 use idem_rules::{Error, Result};
-use pgrx::pg_sys::{self, PgTryBuilder, SubXactEvent, XactEvent};
+use pgrx::pg_sys::{self, PgTryBuilder, SubXactEvent, SyncCommitLevel, XactEvent};
 use std::ffi::c_void;
 use std::panic::AssertUnwindSafe;
 
@@ -22,6 +23,7 @@ pub fn check_writable() -> Result<()> {
     unsafe {
         // Every transaction that starts during recovery is read-only.
         match pg_sys::XactReadOnly {
+            false if pg_sys::IsInParallelMode() => Err(Error::ReadOnly("in a parallel query")),
             false => Ok(()),
             true if pg_sys::RecoveryInProgress() => Err(Error::ReadOnly("on a standby")),
             true => Err(Error::ReadOnly("in a read-only transaction")),
@@ -35,10 +37,47 @@ pub fn is_repeatable() -> bool {
     unsafe { pg_sys::XactIsoLevel >= pg_sys::XACT_REPEATABLE_READ as i32 }
 }
 
-/// Flushes this transaction's commit, whatever `synchronous_commit` says.
-pub fn make_durable() {
-    // SAFETY: it only sets a flag.
-    unsafe { pg_sys::ForceSyncCommit() }
+fn synchronous_commit() -> SyncCommitLevel::Type {
+    // SAFETY: it only reads a setting.
+    unsafe { pg_sys::synchronous_commit as SyncCommitLevel::Type }
+}
+
+/// Just before commit: makes it wait for the disk and for synchronous standbys, whatever was set.
+/// `ForceSyncCommit` would skip the standbys, and make each of them fsync for every such commit.
+pub fn commit_synchronously() {
+    if synchronous_commit() < SyncCommitLevel::SYNCHRONOUS_COMMIT_REMOTE_WRITE {
+        guc::set_local(&[(c"synchronous_commit", c"on")]);
+    }
+}
+
+/// Waits, as a commit would, until the synchronous standbys have all that has committed here.
+/// A commit whose own wait was cut short is visible although a failover would lose it.
+pub fn wait_for_standbys() {
+    let stage = match synchronous_commit() {
+        ..SyncCommitLevel::SYNCHRONOUS_COMMIT_REMOTE_WRITE => return,
+        SyncCommitLevel::SYNCHRONOUS_COMMIT_REMOTE_WRITE => pg_sys::SYNC_REP_WAIT_WRITE,
+        _ => pg_sys::SYNC_REP_WAIT_FLUSH,
+    };
+    // SAFETY: the senders' shared state exists if there can be senders. Other processes write its
+    // positions, each of which is one aligned word, hence the volatile read.
+    unsafe {
+        let senders = pg_sys::WalSndCtl;
+        let has_standbys = || pg_sys::SyncRepStandbyNames.as_ref().is_some_and(|first| *first != 0);
+        if pg_sys::max_wal_senders == 0 || !has_standbys() {
+            return;
+        }
+        let flushed = pg_sys::GetFlushRecPtr(
+            #[cfg(not(feature = "pg14"))]
+            std::ptr::null_mut(),
+        );
+        while has_standbys()
+            && (&raw const (*senders).lsn[stage as usize]).read_volatile() < flushed
+        {
+            system::sleep(Span(1_000));
+            // An administrator may have given up on the standbys.
+            super::bgworker::reload_settings();
+        }
+    }
 }
 
 /// Hears of transactions' ends. Only `before_commit` may fail or call PostgreSQL.
@@ -84,7 +123,7 @@ pub fn listen<L: Listener>() {
     }
 }
 
-/// Runs `body` in a subtransaction. `None` if it failed for lack of a resource.
+/// Runs `body` in a subtransaction. `None` if it failed, other than by a cancel or a deadlock.
 pub(super) fn attempt<T>(body: impl FnOnce() -> T) -> Option<T> {
     // SAFETY: this is how PL/pgSQL runs an EXCEPTION block: the subtransaction is ended on both
     // paths, and the caller's memory context and resource owner are put back.
@@ -101,7 +140,11 @@ pub(super) fn attempt<T>(body: impl FnOnce() -> T) -> Option<T> {
         }
         (pg_sys::CurrentMemoryContext, pg_sys::CurrentResourceOwner) = (context, owner);
         match result {
-            Err(error) if super::entry::class(&error) != Some(*b"53") => error.rethrow(),
+            Err(error)
+                if matches!(super::entry::class(&error).as_ref(), None | Some(b"40" | b"57")) =>
+            {
+                error.rethrow()
+            }
             result => result.ok(),
         }
     }

@@ -1,9 +1,9 @@
 //! The row of a claim, in each of its states.
 
-use super::{ID, Table};
+use super::{ID, Table, transaction};
 use crate::pg::heap::Found;
 use crate::pg::types::{BYTEA, INTEGER, INTERVAL, JSONB, TEXT, TIMESTAMPTZ, UUID};
-use crate::pg::{Datum, Layout, Row, system, xact};
+use crate::pg::{Datum, Layout, Row, system};
 use crate::settings;
 use idem_rules::claim::{self, Claim, State, Token};
 use idem_rules::digest::{Domain, Fingerprint, Id};
@@ -157,7 +157,7 @@ pub(super) fn renew_lease(row: &mut Row, lease: Span, now: Time) {
     row.set(LEASE, lease);
     end_lease_at(row, now + lease);
     // The owner acts outside the database once this commits, so a crash must not forget it.
-    xact::make_durable();
+    transaction::make_durable();
 }
 
 pub(super) fn end_lease_at(row: &mut Row, until: Time) {

@@ -5,7 +5,7 @@ use super::rows::Rows;
 use super::stats::{self, Counter};
 use super::transaction::{self, Held};
 use crate::pg::heap::{Access, Found, Place};
-use crate::pg::{Datum, Row, lock, system};
+use crate::pg::{Datum, Row, lock, system, xact};
 use crate::settings;
 use idem_rules::claim::{self, Admission, Hold, Proof, Token};
 use idem_rules::digest::{Fingerprint, Id};
@@ -59,6 +59,9 @@ pub fn admit(request: &Request) -> Result<Outcome> {
             (Some(outcome), _) => break outcome,
         }
     };
+    if matches!(outcome, Outcome::Replay(_)) {
+        xact::wait_for_standbys();
+    }
     stats::count(match outcome {
         Outcome::Execute { .. } => Counter::Executed,
         Outcome::Replay(_) => Counter::Replayed,

@@ -1,10 +1,10 @@
 //! Spending a nonce.
 
 use super::stats::{self, Counter};
-use super::{ID, Table};
+use super::{ID, Table, transaction};
 use crate::pg::heap::Access;
 use crate::pg::types::{TIMESTAMPTZ, UUID};
-use crate::pg::{Datum, Layout, Row, lock, system, xact};
+use crate::pg::{Datum, Layout, Row, lock, system};
 use idem_rules::digest::{Domain, Id};
 use idem_rules::nonce::{self, Spend, Window};
 use idem_rules::{Error, Result};
@@ -50,7 +50,7 @@ fn write(id: Id, window: &Window) -> Result<()> {
             }
         }
     }
-    xact::make_durable();
+    transaction::make_durable();
     // An insert can wait on Citus, while another node spends the nonce and it is collected.
     window.check(system::now())
 }

@@ -1,10 +1,10 @@
 //! Issuing and redeeming one-time tokens.
 
 use super::stats::{self, Counter};
-use super::{ID, Table};
+use super::{ID, Table, transaction};
 use crate::pg::heap::{Access, Found};
 use crate::pg::types::{JSONB, TIMESTAMPTZ, UUID};
-use crate::pg::{Datum, Layout, Row, lock, system, xact};
+use crate::pg::{Datum, Layout, Row, lock, system};
 use crate::settings;
 use idem_rules::Result;
 use idem_rules::digest::{Domain, Id};
@@ -79,7 +79,7 @@ pub fn redeem(scope: &[u8], token: &[u8]) -> Result<Answer> {
         row.set(USED_AT, system::now());
         row.set(PAYLOAD, Datum::NULL);
         if rows.update(unused, &row)?.is_some() {
-            xact::make_durable();
+            transaction::make_durable();
             stats::count(Counter::TokensRedeemed);
             return Ok(answer(status, &versions));
         }

@@ -1,5 +1,5 @@
 //! All that a backend remembers, none of which outlives its transaction: the claims that it has
-//! open, and whether its last protected call was a replay.
+//! open, whether its commit must be flushed, and whether its last protected call was a replay.
 
 use crate::pg::heap::Place;
 use crate::pg::xact::{self, Listener, SubId};
@@ -21,6 +21,7 @@ struct State {
     /// What to put back if a savepoint is rolled back, oldest first.
     undo: Vec<(SubId, Id, Option<Held>)>,
     replayed: Option<bool>,
+    is_durable: bool,
 }
 
 thread_local! {
@@ -54,6 +55,11 @@ pub(super) fn set(id: Id, held: Option<Held>) {
     });
 }
 
+/// Makes this transaction's commit survive a crash, whatever `synchronous_commit` says by then.
+pub(super) fn make_durable() {
+    change(|state| state.is_durable = true);
+}
+
 pub fn replayed() -> Option<bool> {
     STATE.with_borrow(|state| state.replayed)
 }
@@ -73,6 +79,9 @@ impl State {
 
 impl Listener for State {
     fn before_commit() -> Result<()> {
+        if STATE.with_borrow(|state| state.is_durable) {
+            xact::commit_synchronously();
+        }
         match STATE.with_borrow(|state| state.held.values().filter(|held| !held.is_leased).count())
         {
             0 => Ok(()),
