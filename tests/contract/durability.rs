@@ -17,6 +17,7 @@ fn spend_survives_a_crash_without_synchronous_commit() {
     for (sql, before, after) in [
         (SPEND, "t", "ID003"),
         ("SAVEPOINT s; SELECT nonce_try_spend('s', 'm'); RELEASE s", "t", "f"),
+        ("SELECT nonce_spend('s', 'o'); SET LOCAL synchronous_commit = off", "t", "ID003"),
         (&redeem, "redeemed", "used"),
         (LEASE, "execute", "in_progress"),
     ] {

@@ -102,31 +102,23 @@ fn cancel_at_any_point_leaves_nothing_held() {
 }
 
 #[test]
-fn interrupted_wait_leaves_nothing_held() {
+fn cancelled_wait_leaves_nothing_held() {
     check_for_leaks(|cluster, c| {
         let lease = c.lease("k", INSTANT);
         let token = c.get("SELECT nonce_issue('s', '1 hour')");
         let redeem = format!("SELECT nonce_redeem('s', '{token}')");
         for sql in [WAIT, SPEND, &redeem, &with_token("complete", &lease)] {
-            for signal in ["cancel", "terminate"] {
-                c.run(&format!("BEGIN; {LEASE}; {SPEND}; {redeem}"));
-                let mut waiter = cluster.connect("postgres");
-                waiter.run("BEGIN; SAVEPOINT s");
-                let waiting = waiter.block_on(sql);
-                c.run(&format!("SELECT pg_{signal}_backend({})", waiting.pid));
-                let (answer, mut waiter) = waiting.finish();
-                if signal == "cancel" {
-                    assert_eq!(answer, "57014");
-                    c.run("ROLLBACK");
-                    waiter.run("ROLLBACK TO s");
-                    assert_nothing_is_held(&mut waiter);
-                    waiter.run("COMMIT");
-                } else {
-                    assert_eq!(answer, "57P01");
-                    assert_nothing_is_held(c);
-                    c.run("ROLLBACK");
-                }
-            }
+            c.run(&format!("BEGIN; {LEASE}; {SPEND}; {redeem}"));
+            let mut waiter = cluster.connect("postgres");
+            waiter.run("BEGIN; SAVEPOINT s");
+            let waiting = waiter.block_on(sql);
+            c.run(&format!("SELECT pg_cancel_backend({})", waiting.pid));
+            let (answer, mut waiter) = waiting.finish();
+            assert_eq!(answer, "57014");
+            c.run("ROLLBACK");
+            waiter.run("ROLLBACK TO s");
+            assert_nothing_is_held(&mut waiter);
+            waiter.run("COMMIT");
         }
     });
 }

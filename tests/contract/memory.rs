@@ -2,71 +2,96 @@
 
 use harness::{Conn, Db};
 
-/// What the allocators may take or give back for no reason of idem's.
-const NOISE: i64 = 256 << 10;
+/// What the allocators may take for no reason of idem's.
+const NOISE: i64 = 64 << 10;
+
+/// The backend's private memory, in bytes.
+const RESIDENT: &str =
+    r"1024 * substring(pg_read_file('/proc/self/status') FROM 'RssAnon:\s*(\d+)')::bigint";
 
 fn calls() -> i64 {
     std::env::var("IDEM_TEST_CALLS").map_or(20_000, |calls| calls.parse().unwrap())
 }
 
-/// Runs each of `passes` for every `key`, and returns how much the backend's private memory has
-/// grown. It is measured from inside the block, before the block's own memory is freed.
-fn growth(c: &mut Conn, keys: i64, passes: &[&str]) -> i64 {
-    c.run(
-        r"CREATE OR REPLACE FUNCTION resident() RETURNS bigint RETURN
-              1024 * substring(pg_read_file('/proc/self/status') FROM 'RssAnon:\s*(\d+)')::bigint",
-    );
-    let each = |first, last| {
-        let pass = |body| format!("FOR i IN {first}..{last} LOOP key := i; {body} END LOOP;");
-        passes.iter().map(pass).collect::<String>()
-    };
-    let (warm_up, measured) = (each(-500, 0), each(1, keys));
-    c.run(&format!(
-        "DO $$ DECLARE key text; token text; before bigint; BEGIN
-             {warm_up} COMMIT;
-             before := resident();
-             {measured}
-             PERFORM set_config('test.growth', (resident() - before)::text, false);
-         END $$"
-    ));
-    c.number("SHOW test.growth")
-}
-
-const CLAIM: &str = "PERFORM idem_claim('s', key, 'f');";
-const COMPLETE: &str = "PERFORM idem_complete('s', key, '{\"paid\": true}');";
-
+/// The client ends each transaction, because a `COMMIT` in PL/pgSQL leaks a little by itself.
 #[test]
 #[cfg_attr(not(target_os = "linux"), ignore)]
 fn memory_is_flat_over_calls_in_separate_transactions() {
     let db = Db::new();
-    for (name, calls_each, body) in [
-        ("claim, complete, replay", 3, &format!("{CLAIM} {COMPLETE} COMMIT; {CLAIM} COMMIT;")[..]),
-        ("rollback", 1, "PERFORM idem_claim('r', key, to_jsonb(key)); ROLLBACK;"),
+    let (claim, spend) = ("idem_claim('s', '@', 'f')", "nonce_spend('s', '@')");
+    for (name, calls_a_round, transactions) in [
+        (
+            "claim, complete, replay",
+            3,
+            &[(&format!("{claim}, idem_complete('s', '@', '[1]')")[..], None), (claim, None)][..],
+        ),
+        (
+            "claim left open",
+            2,
+            &[("idem_claim('open', idem_scope(@), '[1]'::jsonb)", Some("ID006"))],
+        ),
         (
             "lease, checkpoint, recover, release",
             4,
-            "PERFORM idem_claim('l', key, 'f', lease => '1 us'), idem_checkpoint('l', key, NULL, '1');
-             COMMIT;
-             PERFORM idem_release('l', r.key, r.token) FROM idem_recover('l', '1 hour') r; COMMIT;",
+            &[
+                (
+                    "idem_claim('l', '@', 'f', NULL, '1 us'), idem_checkpoint('l', '@', NULL, '1')",
+                    None,
+                ),
+                ("idem_release(scope, key, token) FROM idem_recover('l', '1 hour')", None),
+            ],
         ),
+        ("spend, rejection", 2, &[(spend, None), (spend, Some("ID003"))]),
         (
-            "spend, rejection",
-            2,
-            "PERFORM nonce_spend('s', key); COMMIT;
-             BEGIN PERFORM nonce_spend('s', key); EXCEPTION WHEN SQLSTATE 'ID003' THEN END; COMMIT;",
+            "issue, peek, redeem, fingerprint",
+            4,
+            &[(
+                "nonce_peek('s', t), nonce_redeem('s', t), idem_fingerprint(ROW(t, now() - now()))
+                 FROM nonce_issue('s', '1 hour') t",
+                None,
+            )],
         ),
-        (
-            "issue, peek, redeem",
-            3,
-            "token := nonce_issue('s', '1 hour'); COMMIT;
-             PERFORM nonce_peek('s', token), nonce_redeem('s', token); COMMIT;",
-        ),
-        ("parts", 2, "PERFORM idem_scope(key, i), idem_fingerprint(ROW(i, 1.0), now() - now()); COMMIT;"),
     ] {
-        let grown = growth(&mut db.connect(), calls() / calls_each, &[body]);
+        let mut c = db.connect();
+        c.run("SET log_min_messages = fatal");
+        let mut resident_after = |keys: std::ops::Range<i64>| {
+            for key in keys {
+                for (calls, error) in transactions {
+                    let result =
+                        c.try_get(&format!("SELECT {}", calls.replace('@', &key.to_string())));
+                    assert_eq!(result.as_ref().err().map(|it| it.code().unwrap().code()), *error);
+                }
+            }
+            c.number(&format!("SELECT {RESIDENT}"))
+        };
+        resident_after(-500..-1);
+        let before = resident_after(-1..0);
+        let grown = resident_after(0..calls() / calls_a_round) - before;
         println!("{name}: {grown} bytes over {} calls", calls());
         assert!(grown <= NOISE, "{name}: {grown} bytes");
     }
+}
+
+/// Makes each of `passes` over all keys, and returns how much memory has grown. It is measured
+/// inside the block, before the block's own memory is freed.
+fn growth_in_one_transaction(c: &mut Conn, passes: &[&str], savepoint: bool) -> i64 {
+    let handler = if savepoint { "EXCEPTION WHEN division_by_zero THEN RAISE;" } else { "" };
+    let each = |first, last| {
+        let pass = |call| format!("FOR i IN {first}..{last} LOOP PERFORM {call}; END LOOP;");
+        passes.iter().map(pass).collect::<String>().replace('@', "i::text")
+    };
+    let (warm_up, measured) = (each(-500, 0), each(1, calls()));
+    c.run(&format!(
+        "DO $$ DECLARE before bigint; BEGIN
+             {warm_up} COMMIT;
+             before := {RESIDENT};
+             BEGIN
+                 {measured}
+                 PERFORM set_config('test.growth', ({RESIDENT} - before)::text, false);
+             {handler} END;
+         END $$"
+    ));
+    c.number("SHOW test.growth")
 }
 
 #[test]
@@ -75,18 +100,21 @@ fn memory_grows_by_at_most_100_bytes_a_key_in_one_transaction() {
     let db = Db::new();
     let mut over = Vec::new();
     for (name, passes) in [
-        ("once", &["PERFORM idem_once('once', key);"][..]),
-        ("replay", &["PERFORM idem_once('once', key);"]),
-        ("spend", &["PERFORM nonce_spend('s', key);"]),
-        ("issue and redeem", &["PERFORM nonce_redeem('s', nonce_issue('s', '1 hour'));"]),
-        ("lease", &["PERFORM idem_claim('lease', key, 'f', lease => '1 hour');"]),
-        ("claim and complete each", &[&format!("{CLAIM} {COMPLETE}").replace("'s'", "'each'")]),
-        ("claim all, then complete all", &[CLAIM, COMPLETE]),
+        ("once, replay", &["idem_once('once', @), idem_once('once', @)"][..]),
+        ("spend", &["nonce_spend('s', @)"]),
+        ("issue, redeem", &["nonce_redeem('s', nonce_issue('s', '1 hour'))"]),
+        ("lease", &["idem_claim('lease', @, 'f', lease => '1 hour')"]),
+        ("claim and complete each", &["idem_claim('each', @, 'f'), idem_complete('each', @, '1')"]),
+        ("claim all, complete all", &["idem_claim('all', @, 'f')", "idem_complete('all', @, '1')"]),
     ] {
-        let grown = growth(&mut db.connect(), calls(), passes);
-        println!("{name}: {} bytes a key over {} keys", grown / calls(), calls());
-        if grown > 100 * calls() + NOISE {
-            over.push((name, grown / calls()));
+        for savepoint in [false, true] {
+            let (mut c, name) = (db.connect(), format!("{name}, savepoint {savepoint}"));
+            c.run("TRUNCATE idem.claims, idem.nonces, idem.tokens");
+            let grown = growth_in_one_transaction(&mut c, passes, savepoint);
+            println!("{name}: {} bytes a key over {} keys", grown / calls(), calls());
+            if grown > 100 * calls() + NOISE {
+                over.push((name, grown / calls()));
+            }
         }
     }
     assert_eq!(over, []);
