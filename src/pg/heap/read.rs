@@ -101,17 +101,17 @@ impl Heap {
         Ok(())
     }
 
-    /// Lends every version in the table.
-    pub fn scan_all(&self, mut visit: impl FnMut(&Found)) {
-        let mut snapshot = dirty_snapshot();
-        let snapshot = &raw mut snapshot;
+    /// Lends every version in the table, dead ones too: a dirty scan could miss a row that moves.
+    /// Values that are stored out of line read as NULL.
+    pub fn scan_all(&self, mut visit: impl FnMut(&Row)) {
         let flags = pg_sys::ScanOptions::SO_TYPE_SEQSCAN | pg_sys::ScanOptions::SO_ALLOW_STRAT;
-        // SAFETY: the snapshot outlives the scan, and a tuple stays pinned until the next is read.
+        // SAFETY: a tuple stays pinned until the next is read.
         unsafe {
+            let any = &raw mut pg_sys::SnapshotAnyData;
             let scan =
-                pg_sys::heap_beginscan(self.relation(), snapshot, 0, null_mut(), null_mut(), flags);
+                pg_sys::heap_beginscan(self.relation(), any, 0, null_mut(), null_mut(), flags);
             while let Some(tuple) = pg_sys::heap_getnext(scan, FORWARD).as_mut() {
-                system::scratch(|| visit(&self.found(tuple, &*snapshot)));
+                system::scratch(|| visit(&self.row(tuple, false)));
             }
             pg_sys::heap_endscan(scan);
         }
@@ -175,8 +175,34 @@ impl Heap {
     }
 
     /// # Safety
-    /// `tuple` is of this table and outlives the result, and `snapshot` has just accepted it.
+    /// As for [`Self::row`], and `snapshot` has just accepted the tuple.
     unsafe fn found(&self, tuple: pg_sys::HeapTuple, snapshot: &pg_sys::SnapshotData) -> Found {
+        // SAFETY: as the caller vouches.
+        unsafe {
+            let header = (*tuple).t_data;
+            // A frozen tuple keeps an old xmin, which may have been given out again.
+            let is_own = || {
+                u32::from((*header).t_infomask) & pg_sys::HEAP_XMIN_COMMITTED == 0
+                    && pg_sys::TransactionIdIsCurrentTransactionId((*header).t_choice.t_heap.t_xmin)
+            };
+            const NOBODY: TransactionId = TransactionId::INVALID;
+            let (standing, writer) = match (snapshot.xmin, snapshot.xmax) {
+                (NOBODY, NOBODY) if is_own() => (Standing::Own, NOBODY),
+                (NOBODY, NOBODY) => (Standing::Settled, NOBODY),
+                (NOBODY, xmax) => (Standing::Leaving, xmax),
+                (xmin, _) => (Standing::Arriving, xmin),
+            };
+            let row = self.row(tuple, standing != Standing::Arriving);
+            Found { row, standing, place: self.place((*tuple).t_self), writer }
+        }
+    }
+
+    /// Unless the tuple `is_lasting`, vacuum can take its out-of-line values at any time, so they
+    /// read as NULL.
+    ///
+    /// # Safety
+    /// `tuple` is of this table, and outlives the result.
+    unsafe fn row(&self, tuple: pg_sys::HeapTuple, is_lasting: bool) -> Row {
         let layout = self.table.layout;
         let mut row = Row::new(layout);
         // SAFETY: the table's columns were checked against the layout.
@@ -187,29 +213,14 @@ impl Heap {
                 row.values.as_mut_ptr(),
                 row.nulls.as_mut_ptr(),
             );
-            let header = (*tuple).t_data;
-            // A frozen tuple keeps an old xmin, which may have been given out again.
-            let is_own = || {
-                u32::from((*header).t_infomask) & pg_sys::HEAP_XMIN_COMMITTED == 0
-                    && pg_sys::TransactionIdIsCurrentTransactionId((*header).t_choice.t_heap.t_xmin)
-            };
-            let (standing, writer) = match (snapshot.xmin, snapshot.xmax) {
-                (TransactionId::INVALID, TransactionId::INVALID) => (
-                    if is_own() { Standing::Own } else { Standing::Settled },
-                    TransactionId::INVALID,
-                ),
-                (TransactionId::INVALID, xmax) => (Standing::Leaving, xmax),
-                (xmin, _) => (Standing::Arriving, xmin),
-            };
-            if standing == Standing::Arriving {
-                // If its writer aborts, values that are stored out of line can vanish at any time.
+            if !is_lasting {
                 for (i, (_, ty)) in layout.columns.iter().enumerate() {
                     row.nulls[i] = row.nulls[i]
                         || [types::TEXT, types::BYTEA, types::JSONB].contains(ty)
                             && pgrx::varlena::varatt_is_1b_e(row.values[i].cast_mut_ptr());
                 }
             }
-            Found { row, standing, place: self.place((*tuple).t_self), writer }
         }
+        row
     }
 }

@@ -93,9 +93,13 @@ impl Rows for Direct {
 
     fn claims_in_scope(&self, scope: &[u8]) -> Vec<Id> {
         let mut ids = Vec::new();
-        self.heap.scan_all(|found| {
-            if found.row.get(SCOPE).as_bytes() == Some(scope) {
-                ids.extend(found.row.get(ID).as_uuid().map(Id));
+        self.heap.scan_all(|row| {
+            let Some(id) = row.get(ID).as_uuid().map(Id) else { return };
+            let is_in_scope = |row: &Row| row.get(SCOPE).as_bytes() == Some(scope);
+            // A long scope is stored out of line, and only a current version shows it.
+            let look_up = || self.heap.versions(id).iter().any(|found| is_in_scope(&found.row));
+            if is_in_scope(row) || row.get(SCOPE).is_null() && look_up() {
+                ids.push(id);
             }
         });
         ids
