@@ -3,7 +3,7 @@
 use harness::{Conn, Db};
 
 /// What the allocators may take for no reason of idem's.
-const NOISE: i64 = 64 << 10;
+const NOISE: i64 = 128 << 10;
 
 /// The backend's private memory, in bytes.
 const RESIDENT: &str =

@@ -9,7 +9,8 @@ const SECRET: &str = "hunter2";
 fn errors_and_logs_hold_no_secret() {
     let cluster = Cluster::start(
         "log_min_messages = debug1\nlog_error_verbosity = verbose\nlog_lock_waits = on
-         deadlock_timeout = 1ms\nlog_parameter_max_length_on_error = -1",
+         deadlock_timeout = 1ms\nlog_parameter_max_length_on_error = -1
+         autovacuum = off\nidem.gc_interval = 0",
     );
     let [mut c, mut holder] = [(); 2].map(|()| cluster.connect("postgres"));
     // PostgreSQL logs a failed statement's text, so the secrets come from a table.

@@ -54,10 +54,10 @@ pub trait Steps {
     /// Whether idem reaches its tables through SQL statements, as it does on Citus.
     fn uses_statements(&mut self) -> bool;
 
-    /// The levels at which a row that changed after the snapshot can still be written. A statement
-    /// cannot do that above READ COMMITTED.
+    /// The levels at which racing writes cannot fail. A statement takes predicate locks, so for
+    /// statements that leaves out SERIALIZABLE.
     fn levels_for_races(&mut self) -> &'static [&'static str] {
-        &harness::ISOLATION_LEVELS[..if self.uses_statements() { 1 } else { 3 }]
+        &harness::ISOLATION_LEVELS[..if self.uses_statements() { 2 } else { 3 }]
     }
 }
 
