@@ -2,7 +2,7 @@
 --
 -- The helpers run beneath idem.protect, whose search_path makes every name that they print
 -- schema-qualified. A wrapper has no search_path of its own, since the function may rely on the
--- caller's, and it names its parameters only by number.
+-- caller's. So it qualifies every name, and names its parameters only by number.
 
 CREATE FUNCTION idem.mutable_defaults(defaults pg_node_tree)
 RETURNS boolean[] LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'idem_mutable_defaults';
@@ -16,13 +16,25 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION idem.refuse IS 'For idem_protect: refuses a declaration';
 
+-- format_type would leave a built-in type such as text to the search_path.
+CREATE FUNCTION idem.type_name(type regtype)
+RETURNS text LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT format('%s.%I', typnamespace::regnamespace, typname) || CASE typarray WHEN type THEN '[]' ELSE '' END
+    FROM pg_type
+    WHERE oid = coalesce((SELECT e.oid FROM pg_type a JOIN pg_type e ON e.oid = a.typelem
+                          WHERE a.oid = type AND e.typarray = type), type)
+$$;
+COMMENT ON FUNCTION idem.type_name IS 'For idem_protect: the name of a type on any search_path';
+
 CREATE FUNCTION idem.parameters(fn regprocedure)
-RETURNS TABLE (number bigint, name text, type regtype, mode "char", is_input boolean,
-               is_output boolean, reference text, default_value text, default_varies boolean)
+RETURNS TABLE (number bigint, name text, type regtype, mode "char", is_input boolean, is_output boolean,
+               reference text, column_name text, default_value text, default_varies boolean)
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT a.number, nullif(a.name, ''), a.type::regtype, m.mode,
            m.mode IN ('i', 'b', 'v'), m.mode IN ('o', 'b', 't'),
            '$' || a.number + 1,  -- in the wrapper, after the key
+           CASE WHEN m.mode IN ('o', 'b', 't') THEN coalesce(nullif(a.name, ''),
+               'column' || count(*) FILTER (WHERE m.mode IN ('o', 'b', 't')) OVER (ORDER BY a.number)) END,
            d.value,
            d.value IS NOT NULL
                AND (idem.mutable_defaults(p.proargdefaults))[count(d.value) OVER (ORDER BY a.number)]
@@ -51,6 +63,9 @@ BEGIN
     ELSIF p.provolatile <> 'v' THEN
         PERFORM idem.refuse(fn, 'it is not VOLATILE, so it has no effect to protect',
             'If it does have one, run ALTER FUNCTION ... VOLATILE.');
+    ELSIF (SELECT bool_or(name ~ '^[$][0-9]+$') OR count(DISTINCT column_name) < count(column_name)
+           FROM idem.parameters(fn)) THEN
+        PERFORM idem.refuse(fn, 'a parameter is named like a position, such as "$1" or "column1"', 'Rename it.');
     END IF;
 
     SELECT a.type INTO bad FROM idem.parameters(fn) a JOIN pg_type t ON t.oid = a.type
@@ -72,7 +87,8 @@ BEGIN
                 SELECT atttypid FROM pg_attribute WHERE attrelid = t.typrelid AND attnum > 0)) part)
     SELECT t.oid INTO bad FROM used JOIN pg_type t ON t.oid = used.type
     WHERE t.typtype = 'p' OR t.typcategory = 'Z' AND t.oid <> '"char"'::regtype
-       OR t.oid IN ('refcursor'::regtype, 'pg_node_tree'::regtype, 'gtsvector'::regtype);
+       -- These cannot always be read back from their text.
+       OR t.oid = ANY ('{refcursor,pg_node_tree,gtsvector,regproc,regoper}'::regtype[]);
     IF FOUND THEN
         PERFORM idem.refuse(fn, format('a result of type %s cannot be stored', bad),
             'Return plain values, a named composite type, OUT parameters or a TABLE.');
@@ -142,7 +158,7 @@ DECLARE
     a record;
 BEGIN
     -- PL/pgSQL needs distinct names. So the key, and an input that is named like an output, get
-    -- underscores until theirs are.
+    -- underscores until theirs are. One with no room for that goes unnamed.
     FOR a IN
         SELECT 0 AS number, 'idempotency_key' AS name, 'text'::regtype AS type, 'i'::"char" AS mode,
                NULL AS default_value, true AS may_clash
@@ -152,7 +168,7 @@ BEGIN
         FROM idem.parameters(fn) WHERE mode <> 't' ORDER BY number
     LOOP
         WHILE a.may_clash AND a.name = ANY (taken) LOOP
-            a.name := a.name || '_';
+            a.name := CASE WHEN octet_length(a.name) < 63 THEN a.name || '_' END;
         END LOOP;
         taken := taken || a.name;
         list := list || concat_ws(' ',
@@ -163,70 +179,83 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION idem.wrapper_parameters IS 'For idem_protect: the parameter list of a wrapper';
 
+-- Outputs are stored by name, so that one can be added. A lone composite has names of its own.
+CREATE FUNCTION idem.has_columns(fn regprocedure)
+RETURNS boolean LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    -- A domain has the category of its base type.
+    SELECT count(*) > 1 OR count(*) FILTER (WHERE a.name IS NOT NULL AND t.typcategory <> 'C') = 1
+    FROM idem.parameters(fn) a JOIN pg_type t ON t.oid = a.type WHERE a.is_output
+$$;
+COMMENT ON FUNCTION idem.has_columns IS 'For idem_protect: whether a result is stored as a row of its outputs';
+
 -- The statements that run the function or replay it, for each shape of result.
 CREATE FUNCTION idem.wrapper_ending(fn regprocedure)
 RETURNS text LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     p pg_proc := (SELECT pg_proc FROM pg_proc WHERE oid = fn);
     result pg_type := (SELECT pg_type FROM pg_type WHERE oid = p.prorettype);
-    call text; outputs text; columns text; example text; emit text; run text;
+    has_columns boolean := idem.has_columns(fn);
+    call text; example text; emit text; outputs record;
 BEGIN
     SELECT format('%s.%I(%s)', p.pronamespace::regnamespace, p.proname,
-                  string_agg(CASE mode WHEN 'v' THEN 'VARIADIC ' ELSE '' END || reference, ', ' ORDER BY number)
-                      FILTER (WHERE is_input)),
-           string_agg(reference, ', ' ORDER BY number) FILTER (WHERE is_output)
-    INTO call, outputs FROM idem.parameters(fn);
+                  string_agg(CASE mode WHEN 'v' THEN 'VARIADIC ' ELSE '' END || reference, ', ' ORDER BY number))
+    INTO call FROM idem.parameters(fn) WHERE is_input;
 
-    -- Outputs are stored by name, so that one can be added. A lone composite has names of its own.
-    SELECT string_agg(format('%I %s', coalesce(name, 'column' || n), format_type(type, -1)), ', ' ORDER BY n)
-    INTO columns
-    FROM (SELECT *, row_number() OVER (ORDER BY number) AS n FROM idem.parameters(fn) WHERE is_output) o
-    HAVING count(*) > 1 OR bool_and(name IS NOT NULL AND (SELECT typtype NOT IN ('c', 'd') FROM pg_type WHERE oid = type));
+    SELECT min(reference) AS lone,
+           string_agg(format('r.%I', column_name), ', ' ORDER BY number) AS selected,
+           string_agg(format('%I %s', column_name, idem.type_name(type)), ', ' ORDER BY number) AS defined,
+           string_agg(format('%s AS %I', reference, column_name), ', ' ORDER BY number) AS named,
+           string_agg(format(E'\n    %s := result.%I;', reference, column_name), '' ORDER BY number) AS assigned
+    INTO outputs FROM idem.parameters(fn) WHERE is_output;
 
-    example := CASE
-        WHEN columns IS NOT NULL THEN 'NULL::pg_catalog.record'
-        -- A cast of NULL would be checked against the domain.
-        WHEN result.typtype = 'd' THEN format('(NULL::%s)[1]', result.typarray::regtype)
-        ELSE 'NULL::' || format_type(result.oid, -1) END;
-    call := CASE WHEN columns IS NULL THEN call ELSE format('(SELECT * FROM %s)', call) END;
-    columns := ' AS t(' || columns || ')';
+    -- A NULL of the result's type. A cast would be checked against a domain, and would need USAGE
+    -- on the type's schema, which a caller of the function may lack.
+    example := CASE WHEN result.typtype <> 'd' AND result.typnamespace IN ('pg_catalog'::regnamespace, p.pronamespace)
+        THEN 'NULL::' || idem.type_name(result.oid) ELSE format('(SELECT %s LIMIT 0)', call) END;
 
     IF p.proretset THEN
         RETURN format($body$
     IF stored IS NULL THEN
         stored := idem.finish_rows(scope, $1, ARRAY(SELECT idem.encode(r.*) FROM %s AS r));
     END IF;
-    RETURN QUERY SELECT * FROM idem.replay_rows(stored, %s)%s;$body$, call, example, columns);
+    RETURN QUERY SELECT * FROM idem.replay_rows(stored, %s)%s;$body$,
+            CASE WHEN has_columns THEN format('(SELECT %s FROM %s AS r)', outputs.selected, call) ELSE call END,
+            CASE WHEN has_columns THEN 'NULL::pg_catalog.record' ELSE example END,
+            CASE WHEN has_columns THEN format(' AS r(%s)', outputs.defined) END);
+    ELSIF has_columns THEN
+        RETURN format($body$
+    IF stored IS NULL THEN
+        SELECT %s INTO result FROM %s AS r;
+        result := idem.finish(scope, $1, result);
+    ELSE
+        SELECT %s INTO result;
+        result := idem.replay(stored, result);
+    END IF;%s$body$, outputs.selected, call, outputs.named, outputs.assigned);
     END IF;
 
-    emit := CASE
-        WHEN columns IS NOT NULL THEN 'SELECT t.* INTO %2$s FROM %1$s%3$s'
-        WHEN outputs IS NOT NULL THEN '%2$s := %1$s'
-        WHEN result.oid = 'void'::regtype THEN 'PERFORM %1$s'
-        ELSE 'RETURN %1$s' END;
-    run := format(CASE WHEN columns IS NULL THEN 'idem.finish(scope, $1, %s)'
-                       ELSE '%s AS r, idem.finish(scope, $1, r.*)' END, call);
+    emit := CASE WHEN outputs.lone IS NOT NULL THEN outputs.lone || ' :='
+                 WHEN result.oid = 'void'::regtype THEN 'PERFORM' ELSE 'RETURN' END;
     RETURN format($body$
     IF stored IS NULL THEN
-        %s;
+        %1$s idem.finish(scope, $1, %2$s);
     ELSE
-        %s;
-    END IF;$body$,
-        format(emit, run, outputs, columns),
-        format(emit, format('idem.replay(stored, %s)', example), outputs, columns));
+        %1$s idem.replay(stored, %3$s);
+    END IF;$body$, emit, call, example);
 END $$;
 COMMENT ON FUNCTION idem.wrapper_ending IS 'For idem_protect: the statements that run or replay';
 
 CREATE FUNCTION idem.protect(fn regprocedure, entries text[], getters regprocedure[], ignore text[],
     ttl interval, wait interval, required boolean, wrapper text)
-RETURNS text LANGUAGE plpgsql
+RETURNS regprocedure LANGUAGE plpgsql
 SET search_path = pg_catalog, pg_temp SET IntervalStyle = iso_8601 SET DateStyle = 'ISO, YMD'
-SET extra_float_digits = 1 SET standard_conforming_strings = on AS $$
+SET extra_float_digits = 1 SET standard_conforming_strings = on SET quote_all_identifiers = off
+SET array_nulls = on AS $$
 DECLARE
     mark constant text := E'\n-- Written by idem_protect. Call that again to change it.\n';
     p pg_proc := (SELECT pg_proc FROM pg_proc WHERE oid = fn);
-    entry text := format('idem.enter(%L, ', fn);
+    entry text;
     old regprocedure;
+    written regprocedure;
     signature text;
     scope text;
     definition text;
@@ -239,6 +268,9 @@ BEGIN
         PERFORM idem.refuse(fn, 'ttl must be above zero, and wait must not be negative', 'Leave them out for the defaults.');
     END IF;
     signature := format('%s.%I', p.pronamespace::regnamespace, wrapper);
+    SELECT format('idem.enter(%L, ', format('%s.%I(%s)', p.pronamespace::regnamespace, p.proname,
+                                            string_agg(idem.type_name(type), ', ' ORDER BY number)))
+    INTO entry FROM idem.parameters(fn) WHERE is_input;
 
     FOR old IN SELECT oid FROM pg_proc WHERE pronamespace = p.pronamespace AND proname = wrapper LOOP
         IF NOT (SELECT starts_with(prosrc, mark) AND strpos(prosrc, entry) > 0 FROM pg_proc WHERE oid = old) THEN
@@ -259,10 +291,12 @@ BEGIN
         format($body$%s#variable_conflict use_column
 DECLARE
     scope pg_catalog.text := %s;
-    stored pg_catalog.bytea := %sscope, $1, %s, %L, %L, %s);
+    stored pg_catalog.bytea := %sscope, $1, %s, %L, %L, %s);%s
 BEGIN%s
 END
-$body$, mark, scope, entry, required::text, ttl, wait, idem.bound_arguments(fn, ignore), idem.wrapper_ending(fn)));
+$body$, mark, scope, entry, required::text, ttl, wait, idem.bound_arguments(fn, ignore),
+            CASE WHEN idem.has_columns(fn) AND NOT p.proretset THEN E'\n    result pg_catalog.record;' END,
+            idem.wrapper_ending(fn)));
 
     BEGIN
         EXECUTE definition;
@@ -275,9 +309,9 @@ $body$, mark, scope, entry, required::text, ttl, wait, idem.bound_arguments(fn, 
         EXECUTE format('DROP FUNCTION %s', old);
         EXECUTE definition;
     END;
-    SELECT oid::regprocedure INTO signature FROM pg_proc WHERE pronamespace = p.pronamespace AND proname = wrapper;
-    EXECUTE format('COMMENT ON FUNCTION %s IS %L', signature, format('Runs %s once for each idempotency key', fn));
-    RETURN signature;
+    SELECT oid INTO written FROM pg_proc WHERE pronamespace = p.pronamespace AND proname = wrapper;
+    EXECUTE format('COMMENT ON FUNCTION %s IS %L', written, format('Runs %s once for each idempotency key', fn));
+    RETURN written;
 END $$;
 COMMENT ON FUNCTION idem.protect IS 'For idem_protect: writes the wrapper';
 
@@ -310,7 +344,6 @@ BEGIN
         END;
         getters := pg_catalog.array_append(getters, getter);
     END LOOP;
-    RETURN idem.protect(fn, entries, getters, coalesce(ignore, '{}'), ttl, wait, required, name)
-        ::pg_catalog.regprocedure::pg_catalog.text;
+    RETURN idem.protect(fn, entries, getters, coalesce(ignore, '{}'), ttl, wait, required, name)::pg_catalog.text;
 END $$;
 COMMENT ON FUNCTION idem_protect IS 'Writes a wrapper that runs a function once for each idempotency key';

@@ -4,7 +4,8 @@
 use super::admit;
 use crate::pg::{Call, Datum, Type, catalog, export, types, value};
 use crate::store::claim_row::{Key, Response};
-use crate::store::claims::{Mode, Outcome, Owner, Request};
+use crate::store::claims::{Mode, Outcome, Request};
+use crate::store::owner::Owner;
 use crate::store::transaction;
 use idem_rules::digest::{Domain, Id};
 use idem_rules::{Error, Result, parts, result};
@@ -80,15 +81,15 @@ fn idem_encode(call: &Call) -> Result<Datum> {
     Ok(encode(&call.any(0)))
 }
 
-fn stored_rows(call: &Call) -> Result<impl Iterator<Item = Result<Datum>>> {
-    let (rows, ty) =
-        (result::decode(call.bytes(0).ok_or(Error::Null("stored"))?), call.result_type());
+fn stored_rows(call: &Call, ty: Type) -> Result<impl Iterator<Item = Result<Datum>>> {
+    let rows = result::decode(call.bytes(0).ok_or(Error::Null("stored"))?);
     let mut writer = value::Writer::default();
     Ok(rows.map(move |row| writer.rebuild(&row?, ty)))
 }
 
 fn idem_replay(call: &Call) -> Result<Datum> {
-    let mut rows = stored_rows(call)?;
+    let ty = value::record_type(&call.any(1)).unwrap_or_else(|| call.result_type());
+    let mut rows = stored_rows(call, ty)?;
     match (rows.next().transpose()?, rows.next()) {
         (Some(row), None) => Ok(row),
         _ => Err(Error::NotReplayable("the stored result is a set")),
@@ -96,7 +97,7 @@ fn idem_replay(call: &Call) -> Result<Datum> {
 }
 
 fn idem_replay_rows(call: &Call) -> Result<Datum> {
-    call.set(stored_rows(call)?)
+    call.set(stored_rows(call, call.result_type())?)
 }
 
 fn idem_replayed(_: &Call) -> Result<Datum> {

@@ -24,7 +24,9 @@ pub struct Dimension {
 /// A number without the zeros that end its fraction. Any other text is unchanged.
 pub fn trim_number(text: &[u8]) -> &[u8] {
     let Some(point) = memchr::memchr(b'.', text) else { return text };
-    if !text[point + 1..].iter().all(u8::is_ascii_digit) {
+    let is_digits = |part: &[u8]| !part.is_empty() && part.iter().all(u8::is_ascii_digit);
+    let whole = &text[..point];
+    if !is_digits(whole.strip_prefix(b"-").unwrap_or(whole)) || !is_digits(&text[point + 1..]) {
         return text;
     }
     let last = text.iter().rposition(|&b| b != b'0').unwrap_or(point);

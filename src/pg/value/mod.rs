@@ -7,6 +7,7 @@ pub use read::{exact, parts};
 pub use write::Writer;
 
 use super::guc::{self, Setting};
+use super::{Datum, Type, composite};
 use pgrx::pg_sys::{self, Oid};
 
 /// Every setting that a built-in type's text depends on.
@@ -60,6 +61,15 @@ impl Settings {
     fn restore(&mut self) {
         self.0 = None;
     }
+}
+
+/// The columns of an anonymous record, which only the value itself knows.
+pub fn record_type(datum: &Datum) -> Option<Type> {
+    (datum.ty == pg_sys::RECORDOID && !datum.is_null()).then(|| {
+        // SAFETY: a composite datum names its own exact type.
+        let own = unsafe { (*composite::tuple(datum.raw).t_data).t_choice.t_datum };
+        Type { oid: own.datum_typeid, modifier: own.datum_typmod }
+    })
 }
 
 fn kind(ty: Oid) -> u8 {
