@@ -26,15 +26,22 @@ pub fn canonical(form: &[u8]) -> Option<Vec<u8>> {
     Some(out)
 }
 
-/// Sorts fields by name. Those of one name keep their order, and so do those of a list that is
-/// built by appending (`a[][x]`, `a[][y]`).
+/// Sorts fields by name. Those of one name keep their order. So do those that many servers gather
+/// into one value, where the order decides what it is: a list that is built by appending (`a[][x]`,
+/// `a[][y]`), and a field that another one overwrites (`a`, `a[x]`).
 pub fn in_order<'a, T>(fields: &'a [T], name: impl Fn(&'a T) -> &'a [u8]) -> Vec<&'a T> {
     fn root(name: &[u8]) -> &[u8] {
         &name[..memchr::memchr(b'[', name).unwrap_or(name.len())]
     }
-    let appends = |name: &&[u8]| name.windows(2).any(|pair| pair == b"[]");
-    let lists: HashSet<&[u8]> = fields.iter().map(&name).filter(appends).map(root).collect();
+    let (plain, mut nested): (Vec<_>, Vec<_>) =
+        fields.iter().map(&name).partition(|name| root(name) == *name);
+    nested.sort_unstable();
+    nested.dedup();
+    let appended = nested.iter().filter(|name| name.windows(2).any(|pair| pair == b"[]"));
+    let extended = nested.windows(2).filter(|pair| pair[1].starts_with(pair[0]));
+    let ordered = plain.iter().chain(appended).chain(extended.map(|pair| &pair[0]));
+    let roots: HashSet<&[u8]> = ordered.map(|name| root(name)).collect();
     let mut sorted: Vec<&T> = fields.iter().collect();
-    sorted.sort_by_cached_key(|field| lists.get(root(name(field))).copied().unwrap_or(name(field)));
+    sorted.sort_by_cached_key(|field| roots.get(root(name(field))).copied().unwrap_or(name(field)));
     sorted
 }

@@ -26,16 +26,21 @@ pub fn canonical(body: &[u8], boundary: &[u8], is_form: bool) -> Option<Vec<u8>>
 
 /// A field's name, where the header has the plain form that clients write.
 fn name(part: &[u8]) -> Option<&[u8]> {
-    const OPENING: &[u8] = b"content-disposition: form-data; name=";
     let lines = part.split(|&b| b == b'\n').map(<[u8]>::trim_ascii_end);
-    let value = lines.take_while(|line| !line.is_empty()).find_map(|line| {
-        let (opening, value) = line.split_at_checked(OPENING.len())?;
-        opening.eq_ignore_ascii_case(OPENING).then_some(value)
-    })?;
-    let name = match value.strip_prefix(b"\"") {
-        Some(quoted) => &quoted[..memchr::memchr(b'"', quoted)?],
-        None => value.split(|&b| b == b';').next()?,
-    };
-    // Servers differ on escapes, so two spellings could name one field.
-    (!name.contains(&b'\\') && !name.contains(&b'%')).then_some(name)
+    let mut dispositions = (lines.take_while(|line| !line.is_empty()))
+        .filter_map(|line| after(line, b"content-disposition"));
+    let (Some(disposition), None) = (dispositions.next(), dispositions.next()) else { return None };
+    let value = after(disposition, b": form-data; name=")?;
+    let mut parameters = value.split(|&b| b == b';');
+    let name = parameters.next()?;
+    let name = name.strip_prefix(b"\"").map_or(Some(name), |quoted| quoted.strip_suffix(b"\""))?;
+    // Servers differ on escapes, and on which of two names counts.
+    let is_renamed = parameters.any(|other| after(other.trim_ascii_start(), b"name").is_some());
+    (!is_renamed && !name.iter().any(|b| b"\\%\"".contains(b))).then_some(name)
+}
+
+/// What follows an opening, in any letter case.
+fn after<'a>(text: &'a [u8], opening: &[u8]) -> Option<&'a [u8]> {
+    let (own, rest) = text.split_at_checked(opening.len())?;
+    own.eq_ignore_ascii_case(opening).then_some(rest)
 }

@@ -79,7 +79,8 @@ fn normal_path(path: &[u8]) -> Vec<u8> {
             && rest.split_off(..2).is_some_and(|hex| hex::decode_to_slice(hex, &mut byte).is_ok());
         let [byte] = byte;
         let unreserved = byte.is_ascii_alphanumeric() || b"-._~".contains(&byte);
-        if unreserved || !escaped && b":/?#[]@!$&'()*+,;=".contains(&byte) {
+        // Some servers read a bare backslash as a slash.
+        if unreserved || !escaped && b":/?#[]@!$&'()*+,;=\\".contains(&byte) {
             out.push(byte);
         } else {
             out.extend(percent_encoding::percent_encode_byte(byte).bytes());
