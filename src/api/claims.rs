@@ -3,7 +3,8 @@
 use super::admit;
 use crate::pg::{Call, Datum, export, jsonb, types};
 use crate::store::claim_row::{self, Key, Response};
-use crate::store::claims::{Mode, Outcome, Owner, Request};
+use crate::store::claims::{Mode, Outcome, Request};
+use crate::store::owner::Owner;
 use crate::store::recovery::{self, Recovered};
 use idem_rules::claim::Token;
 use idem_rules::digest::{Domain, Fingerprint, Id};

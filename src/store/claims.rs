@@ -1,17 +1,16 @@
-//! Claiming a key, and what its owner may then do. docs/internals.md argues the locking.
+//! Claiming a key. docs/internals.md argues the locking.
 
 use super::claim_row::{self, Key, PROGRESS, Response, TABLE};
 use super::rows::Rows;
 use super::stats::{self, Counter};
-use super::transaction::{self, Held};
+use super::transaction;
 use crate::pg::heap::{Access, Found, Place};
 use crate::pg::{Datum, Row, lock, system, xact};
 use crate::settings;
-use idem_rules::claim::{self, Admission, Hold, Proof, Token};
+use idem_rules::Result;
+use idem_rules::claim::{self, Admission, Token};
 use idem_rules::digest::{Fingerprint, Id};
-use idem_rules::input::check_payload;
 use idem_rules::time::{Span, Time};
-use idem_rules::{Error, Result};
 
 /// `wait` polls, because a lock wait can only end in an error.
 const FIRST_POLL: Span = Span(1_000);
@@ -141,7 +140,10 @@ fn wait_while_in_progress(rows: &dyn Rows, request: &Request, deadline: Time) {
 }
 
 fn hold(id: Id, row: &Row, place: Place) {
-    transaction::set(id, Some(Held { place, is_leased: claim_row::token(row).is_some() }));
+    transaction::set_place(id, place);
+    if claim_row::token(row).is_none() {
+        transaction::count_open(1);
+    }
 }
 
 /// Makes a lapsed claim this transaction's. The caller has its key lock.
@@ -159,98 +161,4 @@ pub(super) fn take_over(
         hold(id, &row, place);
         row
     }))
-}
-
-/// A caller who says that a claim is theirs.
-#[derive(Clone, Copy)]
-pub struct Owner<'a> {
-    pub id: Id,
-    pub token: Option<&'a [u8]>,
-}
-
-impl Owner<'_> {
-    pub fn complete(self, response: &Response) -> Result<()> {
-        let size = response.json.size().unwrap_or(0) + response.body.size().unwrap_or(0);
-        check_payload("response", size, settings::max_response_size())?;
-        self.change(true, |rows, old, now| {
-            let mut row = old.row;
-            claim_row::complete(&mut row, response, now);
-            Ok(rows.update(old, &row)?.is_some())
-        })?;
-        stats::count(Counter::Completed);
-        Ok(())
-    }
-
-    pub fn release(self) -> Result<()> {
-        self.change(true, |rows, old, _| rows.delete(old))?;
-        stats::count(Counter::Released);
-        Ok(())
-    }
-
-    /// Renews the lease and saves progress. NULL keeps the current value of either.
-    pub fn checkpoint(self, progress: Datum, lease: Option<Span>) -> Result<()> {
-        check_payload("progress", progress.size().unwrap_or(0), settings::max_response_size())?;
-        self.change(false, |rows, old, now| {
-            let mut row = old.row;
-            match claim_row::lease(&row) {
-                Some(current) => claim_row::renew_lease(&mut row, lease.unwrap_or(current), now),
-                None if lease.is_none() => {}
-                None => {
-                    return Err(Error::Invalid("lease", "cannot be added to a claim without one"));
-                }
-            }
-            if !progress.is_null() {
-                row.set(PROGRESS, progress);
-            }
-            Ok(rows.update(old, &row)?.is_some())
-        })
-    }
-
-    /// Lets the next caller recover a leased claim. A claim without a lease stays open.
-    pub fn give_up(self) -> Result<()> {
-        self.change(false, |rows, old, now| {
-            if claim_row::lease(&old.row).is_none() {
-                return Ok(true);
-            }
-            let mut row = old.row;
-            claim_row::end_lease_at(&mut row, now);
-            Ok(rows.update(old, &row)?.is_some())
-        })
-    }
-
-    /// Checks that the claim is the caller's, and calls `write` until it has not lost a race.
-    fn change(
-        self,
-        ends_claim: bool,
-        write: impl Fn(&dyn Rows, &Found, Time) -> Result<bool>,
-    ) -> Result<()> {
-        let rows = &*TABLE.open(Access::Write)?;
-        let held = transaction::get(self.id);
-        let proof = match (self.token, held) {
-            (Some(token), _) => Proof::Token(token),
-            (None, Some(_)) => Proof::ClaimedInThisTransaction,
-            (None, None) => Proof::None,
-        };
-        // Nobody else can write a version that this transaction wrote, so its last change needs
-        // neither a lookup nor the key lock.
-        let mut own =
-            held.filter(|_| ends_claim).and_then(|it| rows.own_version(self.id, it.place));
-        loop {
-            let lock = own.is_none().then(|| lock::key(self.id));
-            let versions = own.take().map_or_else(|| rows.versions(self.id), |own| vec![own]);
-            let now = system::now();
-            match claim::hold(&claim_row::read(&versions), proof, now)? {
-                Hold::Held(i) if write(rows, &versions[i], now)? => break,
-                Hold::Held(_) => system::check_for_interrupts(),
-                Hold::Wait(i) => {
-                    drop(lock);
-                    rows.wait_for(&versions[i]);
-                }
-            }
-        }
-        if ends_claim && held.is_some() {
-            transaction::set(self.id, None);
-        }
-        Ok(())
-    }
 }

@@ -5,6 +5,7 @@ pub mod claim_row;
 pub mod claims;
 pub mod collect;
 pub mod nonces;
+pub mod owner;
 pub mod recovery;
 pub mod rows;
 pub mod stats;

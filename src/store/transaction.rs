@@ -1,27 +1,26 @@
-//! All that a backend remembers, none of which outlives its transaction: the claims that it has
-//! open, whether its commit must be flushed, and whether its last protected call was a replay.
+//! All that a backend remembers. None of it outlives the transaction.
 
 use crate::pg::heap::Place;
 use crate::pg::xact::{self, Listener, SubId};
+use idem_rules::claim::Token;
 use idem_rules::digest::Id;
 use idem_rules::{Error, Result};
-use rustc_hash::FxHashMap;
 use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::sync::Once;
-
-#[derive(Clone, Copy)]
-pub(super) struct Held {
-    pub place: Place,
-    pub is_leased: bool,
-}
 
 #[derive(Default)]
 struct State {
-    held: FxHashMap<Id, Held>,
-    /// What to put back if a savepoint is rolled back, oldest first.
-    undo: Vec<(SubId, Id, Option<Held>)>,
-    replayed: Option<bool>,
+    /// Claims without a lease that were opened, less those that were ended, outside savepoints.
+    open: i32,
+    /// The same for each savepoint that could still be rolled back, oldest first.
+    open_under: Vec<(SubId, i32)>,
+    /// Spares a lookup to the usual transaction, which completes the claim that it has just made.
+    last_claim: Option<(Id, Place)>,
+    /// Leases that earlier transactions got, and this one has renewed.
+    inherited: BTreeSet<[u8; 16]>,
     is_durable: bool,
+    replayed: Option<bool>,
 }
 
 thread_local! {
@@ -35,24 +34,34 @@ fn change(change: impl FnOnce(&mut State)) {
     STATE.with_borrow_mut(change);
 }
 
-/// The claim, if this transaction made or recovered it and has not ended it.
-pub(super) fn get(id: Id) -> Option<Held> {
-    STATE.with_borrow(|state| state.held.get(&id).copied())
-}
-
-pub(super) fn set(id: Id, held: Option<Held>) {
+/// Counts a claim without a lease as opened (1) or ended (-1).
+pub(super) fn count_open(step: i32) {
     let savepoint = xact::savepoint();
     change(|state| {
-        let before = state.put(id, held);
-        let Some(savepoint) = savepoint else { return };
-        // A claim that opens and ends under one savepoint leaves nothing to undo.
-        let opened_here = |(at, last, before): &mut (_, _, Option<_>)| {
-            held.is_none() && (*at, *last) == (savepoint, id) && before.is_none()
-        };
-        if state.undo.pop_if(opened_here).is_none() {
-            state.undo.push((savepoint, id, before));
+        let Some(savepoint) = savepoint else { return state.open += step };
+        let before =
+            state.open_under.pop_if(|(at, _)| *at == savepoint).map_or(0, |(_, open)| open);
+        if before + step != 0 {
+            state.open_under.push((savepoint, before + step));
         }
     });
+}
+
+pub(super) fn set_place(id: Id, place: Place) {
+    change(|state| state.last_claim = Some((id, place)));
+}
+
+/// Where the claim was written. It may have been rolled back or changed since.
+pub(super) fn place(id: Id) -> Option<Place> {
+    STATE.with_borrow(|state| state.last_claim).filter(|last| last.0 == id).map(|last| last.1)
+}
+
+pub(super) fn inherit(token: Token) {
+    change(|state| _ = state.inherited.insert(token.0));
+}
+
+pub(super) fn has_inherited(token: Token) -> bool {
+    STATE.with_borrow(|state| state.inherited.contains(&token.0))
 }
 
 /// Makes this transaction's commit survive a crash, whatever `synchronous_commit` says by then.
@@ -60,6 +69,7 @@ pub(super) fn make_durable() {
     change(|state| state.is_durable = true);
 }
 
+/// Whether the last protected call was a replay.
 pub fn replayed() -> Option<bool> {
     STATE.with_borrow(|state| state.replayed)
 }
@@ -68,25 +78,17 @@ pub fn set_replayed(replayed: Option<bool>) {
     change(|state| state.replayed = replayed);
 }
 
-impl State {
-    fn put(&mut self, id: Id, held: Option<Held>) -> Option<Held> {
-        match held {
-            Some(held) => self.held.insert(id, held),
-            None => self.held.remove(&id),
-        }
-    }
-}
-
 impl Listener for State {
     fn before_commit() -> Result<()> {
-        if STATE.with_borrow(|state| state.is_durable) {
+        Self::back_at_top();
+        let (open, is_durable) = STATE.with_borrow(|state| (state.open, state.is_durable));
+        if open != 0 {
+            return Err(Error::LeftOpen { claims: open.unsigned_abs() as usize });
+        }
+        if is_durable {
             xact::commit_synchronously();
         }
-        match STATE.with_borrow(|state| state.held.values().filter(|held| !held.is_leased).count())
-        {
-            0 => Ok(()),
-            claims => Err(Error::LeftOpen { claims }),
-        }
+        Ok(())
     }
 
     fn ended() {
@@ -94,14 +96,14 @@ impl Listener for State {
     }
 
     fn rolled_back(first: SubId) {
-        STATE.with_borrow_mut(|state| {
-            while let Some((_, id, before)) = state.undo.pop_if(|(at, ..)| *at >= first) {
-                state.put(id, before);
-            }
-        });
+        STATE.with_borrow_mut(
+            |state| while state.open_under.pop_if(|(at, _)| *at >= first).is_some() {},
+        );
     }
 
     fn back_at_top() {
-        STATE.with_borrow_mut(|state| state.undo.clear());
+        STATE.with_borrow_mut(|state| {
+            state.open += state.open_under.drain(..).map(|(_, open)| open).sum::<i32>();
+        });
     }
 }
