@@ -4,9 +4,6 @@ use harness::postgres::{Client, Config, Error, NoTls, SimpleQueryMessage};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-/// Writes WAL, so that its commit waits until the standby has everything before it.
-pub const CONFIRM: &str = "SELECT FROM pg_logical_emit_message(true, 'confirm', '')";
-
 #[derive(Debug)]
 pub enum Failure {
     /// PostgreSQL reported success, but warned that it gave up waiting for the standby.

@@ -1,6 +1,6 @@
 //! The jobs that clients deliver, and the protocols that are meant to make a second delivery safe.
 
-use crate::link::{CONFIRM, Failure, Link};
+use crate::link::{Failure, Link};
 use harness::ISOLATION_LEVELS;
 
 #[derive(Clone, Copy, Debug)]
@@ -96,7 +96,7 @@ fn batch(link: &mut Link, job: usize) -> Result<Answer, Failure> {
     let receipts = link.send(&format!(
         "SELECT string_agg(transfer_once(key, {job}, item)::text, ',' ORDER BY item) \
          FROM generate_series(1, {}) item, \
-              concat('{job:08x}-0000-7000-8000-', lpad(item::text, 12, '0')) key; {CONFIRM}",
+              concat('{job:08x}-0000-7000-8000-', lpad(item::text, 12, '0')) key",
         requests(job)
     ))?;
     Ok(response(&receipts[0]))
@@ -112,7 +112,7 @@ fn claim(link: &mut Link, job: usize, leased: bool) -> Result<Answer, Failure> {
     ))?;
     let end = if leased { "" } else { "COMMIT" };
     match claim[0].as_str() {
-        "replay" => link.send(&format!("{CONFIRM}; {end}")).map(|_| response(&claim[1])),
+        "replay" => link.send(end).map(|_| response(&claim[1])),
         "in_progress" => link.send(end).map(|_| Answer::InProgress),
         outcome @ ("execute" | "recover") => {
             let receipts = link.send(&format!("{after} SELECT transfer({job}, 1)"))?.remove(0);
@@ -136,10 +136,7 @@ fn by_hand(link: &mut Link, job: usize, timeout: &str) -> Result<Answer, Failure
     if claimed.is_empty() {
         let stored =
             link.send(&format!("SELECT response FROM requests WHERE job = {job}"))?.concat();
-        return match stored.is_empty() {
-            true => Ok(Answer::InProgress),
-            false => link.send(CONFIRM).map(|_| response(&stored)),
-        };
+        return Ok(if stored.is_empty() { Answer::InProgress } else { response(&stored) });
     }
     let transfers = format!(
         "SELECT string_agg(transfer({job}, item)::text, ',' ORDER BY item) \

@@ -97,9 +97,10 @@ fn strike(conn: &mut Conn, function: &str, killed: &[i64]) -> i64 {
 /// Leaves commits on the primary that the standby will never have, and lets retries see them.
 fn outrun_the_standby(servers: &Servers, clients: &Clients, conn: &mut Conn) {
     servers.stop_standby();
+    let waits = "(wait_event = 'SyncRep' OR wait_event_type = 'Extension')";
     let goal = clients.jobs() + 5;
     eventually("the clients go on without the standby", || {
-        conn.run(&format!("SELECT pg_cancel_backend(pid) {CLIENTS} AND wait_event = 'SyncRep'"));
+        conn.run(&format!("SELECT pg_cancel_backend(pid) {CLIENTS} AND {waits}"));
         clients.jobs() >= goal
     });
 }

@@ -35,17 +35,7 @@ impl Servers {
     }
 
     pub fn add_standby(&mut self) {
-        let standby = Cluster::reserve();
-        let options = ["--write-recovery-conf", "--checkpoint=fast", "--no-sync", "-D"];
-        harness::run(self.primary.client("pg_basebackup").args(options).arg(&standby.data));
-        for copied in ["log", ".s.PGSQL.5432.lock"] {
-            fs::remove_file(standby.data.join(copied)).unwrap();
-        }
-        self.standby = Some(standby.launch(""));
-        self.await_standby();
-    }
-
-    pub fn await_standby(&self) {
+        self.standby = Some(self.primary.standby(""));
         let mut conn = self.primary.connect("postgres");
         conn.until("SELECT sync_state FROM pg_stat_replication", "sync");
     }
@@ -53,6 +43,10 @@ impl Servers {
     /// From now on, commits wait.
     pub fn stop_standby(&self) {
         self.standby.as_ref().unwrap().pg_ctl(&["stop", "-m", "immediate"]);
+    }
+
+    pub fn start_standby(&self) {
+        self.standby.as_ref().unwrap().pg_ctl(&["start"]);
     }
 
     /// Kills every process of the primary, and starts it again.
@@ -70,8 +64,8 @@ impl Servers {
         // SIGQUIT lets the postmaster return its shared memory, which no restart will.
         kill(&self.primary, "QUIT");
         self.assert_no_other_crash();
+        self.start_standby();
         self.primary = self.standby.take().unwrap();
-        self.primary.pg_ctl(&["start"]);
         self.primary.pg_ctl(&["promote"]);
     }
 
