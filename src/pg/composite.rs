@@ -1,7 +1,7 @@
 //! Building rows and arrays, and taking them apart.
 
 use super::{Cleanup, Datum};
-use idem_rules::value::Dimension;
+use idem_rules::value::{Dimension, MAX_BYTES, MAX_VALUES};
 use idem_rules::{Error, Result};
 use pgrx::pg_sys::{self, Oid};
 use std::ptr::null_mut;
@@ -141,6 +141,18 @@ impl Type {
     }
 }
 
+/// Raises an error if this much is too much to convert.
+pub(super) fn check_size(values: usize, bytes: usize) {
+    if values > MAX_VALUES || bytes > MAX_BYTES {
+        pgrx::ereport!(
+            ERROR,
+            pgrx::PgSqlErrorCode::ERRCODE_PROGRAM_LIMIT_EXCEEDED,
+            "value is too large for idem",
+            format!("The limits are {MAX_VALUES} elements and {MAX_BYTES} bytes of text.")
+        );
+    }
+}
+
 fn split(datums: &[Datum]) -> (Vec<pg_sys::Datum>, Vec<bool>) {
     datums.iter().map(|datum| (datum.raw, datum.is_null())).unzip()
 }
@@ -189,6 +201,7 @@ impl Datum {
             let dimensions =
                 (0..rank).map(|i| Dimension { length: bounds[i], lower: bounds[rank + i] });
 
+            check_size(pg_sys::ArrayGetNItems(rank as i32, bounds.as_ptr()) as usize, 0);
             let element = &*pg_sys::lookup_type_cache(oid, 0);
             let (mut values, mut nulls, mut count) = (null_mut(), null_mut(), 0);
             pg_sys::deconstruct_array(

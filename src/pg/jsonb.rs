@@ -3,62 +3,111 @@
 use super::Datum;
 use idem_rules::http::headers::Header;
 use idem_rules::json::{Decimal, Event};
-use pgrx::pg_sys::{self, JsonbIteratorToken as Token, JsonbValue, jbvType};
+use pgrx::pg_sys::{self, JsonbValue, jbvType};
 
 /// The steps through a jsonb. `None` for SQL NULL.
 pub fn events(jsonb: &Datum) -> Option<impl Iterator<Item = Event<'_>>> {
-    // SAFETY: the datum is a jsonb.
-    jsonb.get(pg_sys::JSONBOID).map(|raw| unsafe { raw_events(raw) })
-}
-
-/// # Safety
-/// `raw` is a jsonb that outlives the events.
-pub(super) unsafe fn raw_events<'a>(raw: pg_sys::Datum) -> impl Iterator<Item = Event<'a>> {
-    // SAFETY: as the caller vouches.
-    let (mut iterator, is_scalar) = unsafe {
-        let jsonb = pg_sys::pg_detoast_datum(raw.cast_mut_ptr()).cast::<pg_sys::Jsonb>();
-        let root = &raw mut (*jsonb).root;
-        (pg_sys::JsonbIteratorInit(root), (*root).header & pg_sys::JB_FSCALAR != 0)
-    };
-    let mut value = JsonbValue::default();
-    // SAFETY: the iterator is used until it is done, and each token says what `value` holds.
-    std::iter::from_fn(move || unsafe {
-        loop {
-            super::system::check_for_interrupts();
-            return Some(match pg_sys::JsonbIteratorNext(&mut iterator, &mut value, false) {
-                Token::WJB_DONE => return None,
-                // A scalar is stored as an array of one.
-                Token::WJB_BEGIN_ARRAY | Token::WJB_END_ARRAY if is_scalar => continue,
-                Token::WJB_BEGIN_ARRAY => Event::BeginArray,
-                Token::WJB_END_ARRAY => Event::EndArray,
-                Token::WJB_BEGIN_OBJECT => Event::BeginObject,
-                Token::WJB_END_OBJECT => Event::EndObject,
-                Token::WJB_KEY => Event::Key(string(&value)),
-                _ => match value.type_ {
-                    jbvType::jbvString => Event::String(string(&value)),
-                    jbvType::jbvBool => Event::Bool(value.val.boolean),
-                    jbvType::jbvNumeric => {
-                        Event::Number(decimal(super::datum::content(value.val.numeric.into())))
-                    }
-                    _ => Event::Null,
-                },
-            });
+    jsonb.get(pg_sys::JSONBOID)?;
+    let root = Container::new(jsonb.as_bytes()?);
+    let mut opening = root.brackets().map(|[open, _]| open);
+    let mut open = vec![root];
+    Some(std::iter::from_fn(move || {
+        super::system::check_for_interrupts();
+        if opening.is_some() {
+            return opening.take();
         }
-    })
+        let Some((kind, is_key, data)) = open.last_mut()?.next() else {
+            return open.pop()?.brackets().map(|[_, close]| close);
+        };
+        Some(match kind {
+            pg_sys::JENTRY_ISSTRING if is_key => Event::Key(data),
+            pg_sys::JENTRY_ISSTRING => Event::String(data),
+            pg_sys::JENTRY_ISNUMERIC => Event::Number(decimal(data)),
+            pg_sys::JENTRY_ISBOOL_FALSE => Event::Bool(false),
+            pg_sys::JENTRY_ISBOOL_TRUE => Event::Bool(true),
+            pg_sys::JENTRY_ISNULL => Event::Null,
+            _ => {
+                open.push(Container::new(data));
+                open.last()?.brackets().map(|[open, _]| open)?
+            }
+        })
+    }))
 }
 
-/// # Safety
-/// `value` is a string that outlives the result.
-unsafe fn string<'a>(value: &JsonbValue) -> &'a [u8] {
-    // SAFETY: as the caller vouches.
-    unsafe {
-        std::slice::from_raw_parts(value.val.string.val.cast(), value.val.string.len as usize)
+/// An array or object in its on-disk form, which pg_upgrade keeps the same in every version: a
+/// header, an entry for each item (an object's keys come before its values), and the items.
+/// Reading it here saves a guarded call for each item.
+struct Container<'a> {
+    header: u32,
+    entries: &'a [[u8; 4]],
+    items: &'a [u8],
+    read: usize,
+    /// Where the next element or key starts, and the next value.
+    starts: [usize; 2],
+}
+
+impl<'a> Container<'a> {
+    fn new(bytes: &'a [u8]) -> Self {
+        let words = bytes.as_chunks().0;
+        let header = u32::from_ne_bytes(words[0]);
+        let count = (header & pg_sys::JB_CMASK) as usize;
+        let keys = if header & pg_sys::JB_FOBJECT != 0 { count } else { 0 };
+        let entries = &words[1..][..keys + count];
+        let values = entries[..keys].iter().fold(0, |start, entry| item_end(*entry, start));
+        Self {
+            header,
+            entries,
+            items: &bytes[4 + 4 * entries.len()..],
+            read: 0,
+            starts: [0, values],
+        }
+    }
+
+    fn is_object(&self) -> bool {
+        self.header & pg_sys::JB_FOBJECT != 0
+    }
+
+    /// `None` for the array of one that holds a lone scalar.
+    fn brackets(&self) -> Option<[Event<'static>; 2]> {
+        match self.header & pg_sys::JB_FSCALAR {
+            0 if self.is_object() => Some([Event::BeginObject, Event::EndObject]),
+            0 => Some([Event::BeginArray, Event::EndArray]),
+            _ => None,
+        }
+    }
+
+    /// The next item's kind, whether it is a key, and its bytes.
+    fn next(&mut self) -> Option<(u32, bool, &'a [u8])> {
+        if self.read == self.entries.len() {
+            return None;
+        }
+        let (side, index) = match self.is_object() {
+            true => (self.read % 2, self.read / 2 + self.read % 2 * self.entries.len() / 2),
+            false => (0, self.read),
+        };
+        self.read += 1;
+        let entry = self.entries[index];
+        let kind = u32::from_ne_bytes(entry) & pg_sys::JENTRY_TYPEMASK;
+        let mut start = self.starts[side];
+        self.starts[side] = item_end(entry, start);
+        if matches!(kind, pg_sys::JENTRY_ISNUMERIC | pg_sys::JENTRY_ISCONTAINER) {
+            start = start.next_multiple_of(4);
+        }
+        Some((kind, self.is_object() && side == 0, &self.items[start..self.starts[side]]))
     }
 }
 
-/// Reads a finite numeric in its on-disk form, which pg_upgrade keeps the same in every version.
-/// Its text can be 10,000 times as long.
-fn decimal(numeric: &[u8]) -> Decimal {
+/// An entry holds either its item's length or where the item ends.
+fn item_end(entry: [u8; 4], start: usize) -> usize {
+    let entry = u32::from_ne_bytes(entry);
+    let field = (entry & pg_sys::JENTRY_OFFLENMASK) as usize;
+    if entry & pg_sys::JENTRY_HAS_OFF != 0 { field } else { start + field }
+}
+
+/// Reads a finite numeric in its on-disk form. Its text can be 10,000 times as long.
+fn decimal(varlena: &[u8]) -> Decimal {
+    let is_short = varlena[0] & if cfg!(target_endian = "little") { 0x01 } else { 0x80 } != 0;
+    let numeric = &varlena[if is_short { 1 } else { pg_sys::VARHDRSZ }..];
     let mut words = numeric.as_chunks().0.iter().map(|word| u16::from_ne_bytes(*word));
     let header = words.next().unwrap_or_default();
     let (negative, weight) = if header & 0x8000 != 0 {

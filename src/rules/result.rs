@@ -4,8 +4,9 @@
 //! dimensions, a lower bound and length for each, and the items (`a`); or a count of fields, and a
 //! name and value for each (`r`). Numbers are LEB128, of the 32 bits where they are signed.
 
-use crate::value::{Bytes, Dimension, Value};
+use crate::value::{Bytes, Dimension, MAX_VALUES, Value};
 use crate::{Error, Result};
+use std::ops::Range;
 
 /// The `format` of a claim whose body is in this form.
 pub const FORMAT: &[u8] = b"idem.result.1";
@@ -59,7 +60,7 @@ pub fn decode(mut stored: &[u8]) -> impl Iterator<Item = Result<Value<'_>>> {
         if stored.is_empty() {
             return None;
         }
-        let row = value(&mut stored, 0);
+        let row = value(&mut stored, 0, &mut (0..MAX_VALUES));
         if row.is_none() {
             stored = &[];
         }
@@ -67,7 +68,8 @@ pub fn decode(mut stored: &[u8]) -> impl Iterator<Item = Result<Value<'_>>> {
     })
 }
 
-fn value<'a>(rest: &mut &'a [u8], depth: usize) -> Option<Value<'a>> {
+fn value<'a>(rest: &mut &'a [u8], depth: usize, budget: &mut Range<usize>) -> Option<Value<'a>> {
+    budget.next()?;
     if depth == MAX_DEPTH {
         return None;
     }
@@ -80,11 +82,13 @@ fn value<'a>(rest: &mut &'a [u8], depth: usize) -> Option<Value<'a>> {
             let dimensions: Vec<_> = (0..rank).map(|_| dimension(rest)).collect::<Option<_>>()?;
             let mut lengths = dimensions.iter().map(|dimension| dimension.length);
             let count = lengths.try_fold(i32::from(rank > 0), i32::checked_mul)?;
-            let items = (0..count).map(|_| value(rest, depth + 1)).collect::<Option<_>>()?;
+            let items =
+                (0..count).map(|_| value(rest, depth + 1, budget)).collect::<Option<_>>()?;
             Value::Array(dimensions, items)
         }
         b'r' => {
-            let fields = (0..number(rest)?).map(|_| Some((bytes(rest)?, value(rest, depth + 1)?)));
+            let fields =
+                (0..number(rest)?).map(|_| Some((bytes(rest)?, value(rest, depth + 1, budget)?)));
             Value::Record(fields.collect::<Option<_>>()?)
         }
         _ => return None,

@@ -2,6 +2,11 @@
 
 use std::borrow::Cow;
 
+/// The most values, and bytes of text, that are converted at once. A NULL in an array costs its
+/// sender one bit, and a Rust allocation that fails would end the server.
+pub const MAX_VALUES: usize = 4_000_000;
+pub const MAX_BYTES: usize = 256 << 20;
+
 pub type Bytes<'a> = Cow<'a, [u8]>;
 
 #[derive(Clone, Debug, PartialEq, Eq)]

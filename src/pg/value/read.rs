@@ -1,6 +1,7 @@
 //! From a datum to a value. What this writes is stored format.
 
 use super::{Settings, Structure, structure};
+use crate::pg::composite::check_size;
 use crate::pg::datum::content;
 use crate::pg::{Datum, jsonb, system};
 use idem_rules::json;
@@ -10,24 +11,41 @@ use std::ffi::CStr;
 
 /// A value from which the same datum can be rebuilt.
 pub fn exact(datum: &Datum) -> Value<'_> {
-    Reader { settings: &mut Settings::default(), canonical: false }.value(*datum)
+    Reader::new(&mut Settings::default(), false).value(*datum)
 }
 
 /// Values in which spellings of one thing agree, such as `1.0` and `1`.
 pub fn parts(datums: &[Datum]) -> Vec<Value<'_>> {
-    let mut reader = Reader { settings: &mut Settings::default(), canonical: true };
+    let mut settings = Settings::default();
+    let mut reader = Reader::new(&mut settings, true);
     datums.iter().map(|datum| reader.value(*datum)).collect()
 }
 
 pub(super) struct Reader<'s> {
-    pub settings: &'s mut Settings,
-    pub canonical: bool,
+    settings: &'s mut Settings,
+    canonical: bool,
+    values_read: usize,
+    bytes_read: usize,
 }
 
-impl Reader<'_> {
+impl<'s> Reader<'s> {
+    pub fn new(settings: &'s mut Settings, canonical: bool) -> Self {
+        Self { settings, canonical, values_read: 0, bytes_read: 0 }
+    }
+
     /// The result borrows from the datum and the current memory context.
-    pub fn value<'a>(&mut self, mut datum: Datum) -> Value<'a> {
+    pub fn value<'a>(&mut self, datum: Datum) -> Value<'a> {
         system::check_for_interrupts();
+        let value = self.convert(datum);
+        self.values_read += 1;
+        if let Value::Text(bytes) | Value::Binary(bytes) = &value {
+            self.bytes_read += bytes.len();
+        }
+        check_size(self.values_read, self.bytes_read);
+        value
+    }
+
+    fn convert<'a>(&mut self, mut datum: Datum) -> Value<'a> {
         if datum.is_null() {
             return Value::Null;
         }
@@ -35,7 +53,7 @@ impl Reader<'_> {
             Structure::Domain => {
                 // SAFETY: a domain's values are values of its base type.
                 datum.ty = unsafe { pg_sys::getBaseType(datum.ty) };
-                self.value(datum)
+                self.convert(datum)
             }
             Structure::Record => {
                 let fields = datum.fields().unwrap_or_default().into_iter();
@@ -73,7 +91,9 @@ impl Reader<'_> {
                     CStr::from_ptr(text).to_bytes().into()
                 }
                 pg_sys::NUMERICOID if self.canonical => trim_number(self.output(datum)).into(),
-                pg_sys::JSONBOID if self.canonical => json::write(jsonb::raw_events(raw)).into(),
+                pg_sys::JSONBOID if self.canonical => {
+                    jsonb::events(&datum).map(json::write).unwrap_or_default().into()
+                }
                 pg_sys::JSONOID if self.canonical => {
                     let text = content(raw);
                     json::canonical(text).map_or(text.into(), Bytes::from)

@@ -100,7 +100,7 @@ impl Writer {
         };
         // A column that became narrower, such as a `real` or a `date`, would round in silence.
         if by_value || ty.modifier >= 0 || ty.oid == pg_sys::NAMEOID {
-            let again = Reader { settings: &mut self.settings, canonical: false }.value(datum);
+            let again = Reader::new(&mut self.settings, false).value(datum);
             if !matches!(again, Value::Text(again) if trim_number(&again) == trim_number(text)) {
                 return Err(MISFIT);
             }
