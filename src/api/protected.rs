@@ -16,12 +16,13 @@ export!(idem_replay, idem_replay_rows, idem_replayed, idem_mutable_defaults);
 /// The stored result, or NULL if the function is to run.
 fn idem_enter(call: &Call) -> Result<Datum> {
     transaction::set_replayed(None);
-    catalog::check_execute(call.bytes(0).ok_or(Error::Null("fn"))?);
+    let function = catalog::check_execute(call.bytes(0).ok_or(Error::Null("fn"))?);
     if call.bytes(2).is_none() && call.bool(3) == Some(false) {
         return Ok(Datum::NULL);
     }
     let (scope, key) = call.scope_and_key(1)?;
-    let arguments = call.variadic(6).ok_or(Error::Null("request"))?;
+    // With the function in the fingerprint, a caller cannot reach a result by naming another one.
+    let arguments = [&function[..], &call.variadic(6).ok_or(Error::Null("request"))?].concat();
     let request = Request {
         key: Key::new(Domain::Protected, scope, key),
         fingerprint: parts::fingerprint(&value::parts(&arguments)),

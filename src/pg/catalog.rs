@@ -1,6 +1,6 @@
 //! Questions for the system catalogs.
 
-use super::{Call, Layout};
+use super::{Call, Datum, Layout};
 use pgrx::pg_sys::{self, AsPgCStr, Oid, SysCacheIdentifier};
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
@@ -126,8 +126,8 @@ fn find_function(signature: &[u8]) -> Oid {
     })
 }
 
-/// Raises PostgreSQL's own error unless the current user may execute this function.
-pub fn check_execute(signature: &[u8]) {
+/// The function's schema and name. Raises PostgreSQL's own error unless the user may execute it.
+pub fn check_execute(signature: &[u8]) -> [Datum; 2] {
     let (function, right) = (find_function(signature), pg_sys::ACL_EXECUTE as pg_sys::AclMode);
     // SAFETY: these only read the catalogs. The check raises an error for an unknown function.
     unsafe {
@@ -140,11 +140,14 @@ pub fn check_execute(signature: &[u8]) {
             pg_sys::GetUserId(),
             right,
         );
+        let name = pg_sys::get_func_name(function);
+        let schema = pg_sys::get_namespace_name(pg_sys::get_func_namespace(function));
+        let [schema, name] =
+            [schema, name].map(|it| if it.is_null() { c"" } else { CStr::from_ptr(it) });
         if verdict != pg_sys::AclResult::ACLCHECK_OK {
-            let name = pg_sys::get_func_name(function);
-            let name = if name.is_null() { c"" } else { CStr::from_ptr(name) };
             pg_sys::aclcheck_error(verdict, pg_sys::ObjectType::OBJECT_FUNCTION, name.as_ptr());
         }
+        [schema, name].map(|it| Datum::text(it.to_bytes()))
     }
 }
 
