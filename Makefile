@@ -24,7 +24,8 @@ all: setup
 setup:
 	@scripts/setup
 
-install: all
+# Under sudo there may be no Rust, and what `make` built is installed.
+install: $(if $(shell command -v cargo),all)
 	@scripts/install $(STAGE) "$(DESTDIR)"
 
 demo: all
