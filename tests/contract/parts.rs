@@ -134,3 +134,44 @@ fn session_settings_change_no_part_and_are_left_alone() {
         }
     }
 }
+
+fn random_json(random: &mut fastrand::Rng, depth: usize) -> String {
+    // Past 32 items, a jsonb stores offsets among its lengths.
+    let count = if depth == 0 { random.usize(..80) } else { random.usize(..4) };
+    match random.usize(if depth < 3 { 0..7 } else { 2..7 }) {
+        0 => {
+            let items: Vec<_> = (0..count).map(|_| random_json(random, depth + 1)).collect();
+            format!("[{}]", items.join(","))
+        }
+        1 => {
+            let member =
+                |i| format!("\"{}{i}\":{}", "k".repeat(i % 5), random_json(random, depth + 1));
+            format!("{{{}}}", (0..count).map(member).collect::<Vec<_>>().join(","))
+        }
+        2 => random.choice(["null", "true", "false", "0", "-0.00"]).unwrap().into(),
+        3 => format!("\"{}\"", random.choice(["", "é", r"\n\\", r#"\":,"#]).unwrap().repeat(count)),
+        4 => format!("{}.{:03}", random.i64(..), random.u32(..1000)),
+        _ => format!("{}e{}", random.i16(..), random.i16(-400..400)),
+    }
+}
+
+#[test]
+fn canonical_jsonb_is_the_value_that_postgresql_holds() {
+    let [mut c] = connections();
+    let mut random = fastrand::Rng::with_seed(1);
+    for _ in 0..300 {
+        let json = random_json(&mut random, 0);
+        let unescaped = r"regexp_replace(idem_scope(j), '\\(.)', '\1', 'g')";
+        c.expect(&format!("SELECT {unescaped}::jsonb = j FROM (SELECT '{json}'::jsonb) t(j)"), "t");
+    }
+}
+
+#[test]
+fn parts_too_large_to_convert_are_refused() {
+    let [mut c] = connections();
+    let nulls = |count: usize| format!("array_fill(NULL::int, ARRAY[{count}])");
+    c.expect(&format!("SELECT length(idem_fingerprint({}))", nulls(3_999_999)), "64");
+    c.expect(&format!("SELECT idem_fingerprint({})", nulls(100_000_000)), "54000");
+    c.expect(&format!("SELECT idem_fingerprint({0}, {0})", nulls(2_000_000)), "54000");
+    c.expect("SELECT idem_fingerprint(array_fill(1e131071, ARRAY[100000]))", "54000");
+}

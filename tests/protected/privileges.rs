@@ -124,3 +124,30 @@ fn wrapper_works_wherever_the_extension_is_installed() {
         runs_once(&mut conn, "SELECT id FROM public.pay_once('k', 42, 1)", "1");
     }
 }
+
+#[test]
+fn naming_another_function_reaches_no_result() {
+    let (db, mut admin) = protected_pay("");
+    admin.run("REVOKE ALL ON FUNCTION pay FROM PUBLIC; SELECT pay_once('k', 42, 1)");
+    let enter = |function: &str| {
+        format!(
+            "SELECT idem.enter('{function}', 'public:pay_once:42', 'k', true, NULL, NULL, 42, 1, 'none')
+                 IS NOT NULL"
+        )
+    };
+    admin.expect(&enter("pay(bigint,numeric,text)"), "t");
+    application(&db).1.expect(&enter("now()"), "ID002");
+}
+
+#[test]
+fn rows_of_a_type_altered_during_the_query_are_refused() {
+    let (db, _) = database("");
+    application(&db).1.expect(
+        "CREATE TYPE t AS (a text);
+         DECLARE c CURSOR FOR SELECT md5(a) FROM idem.replay_rows(
+             idem.encode((SELECT r FROM (SELECT 2147483644::int8 a) r)), NULL::t);
+         ALTER TYPE t ALTER ATTRIBUTE a TYPE int8;
+         FETCH c",
+        "ID007",
+    );
+}
