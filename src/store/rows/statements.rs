@@ -57,6 +57,21 @@ impl Statements {
         spi::run(self.opened.owner(), sql, parameters)
     }
 
+    /// Left to itself, Citus commits a lone remote write on its own: before the local transaction,
+    /// or at once if it sees none, as in a trigger. An `INSERT ... SELECT` from this node commits
+    /// it to two phases, even with no rows, and costs no round trip.
+    fn require_two_phase_commit(&self) {
+        if self.opened.is_distributed() {
+            let (table, nothing) = (self.table.name(), "unnest('{}'::uuid[])");
+            self.run(format!("INSERT INTO idem.{table} (id) SELECT * FROM {nothing}"), &[]);
+        }
+    }
+
+    fn write(&self, sql: String, parameters: &[Datum]) -> u64 {
+        self.require_two_phase_commit();
+        self.run(sql, parameters).count
+    }
+
     fn column(&self, column: usize) -> &'static str {
         self.table.layout.columns[column].0
     }
@@ -86,7 +101,7 @@ impl Statements {
                 sql += &format!(" AND {name} IS NOT DISTINCT FROM ${}", parameters.len());
             }
         }
-        match self.run(sql, &parameters).count {
+        match self.write(sql, &parameters) {
             // The other node may be keeping a snapshot in which the row will never appear.
             0 if self.opened.is_distributed() && xact::is_repeatable() => Err(Error::Serialization),
             count => Ok(count > 0),
@@ -122,6 +137,8 @@ impl Rows for Statements {
     }
 
     fn wait_for(&self, version: &Found) {
+        // Citus finds deadlocks only between transactions that it coordinates.
+        self.require_two_phase_commit();
         self.fetch(version.row.get(ID), true);
     }
 
@@ -130,7 +147,7 @@ impl Rows for Statements {
         let values: Vec<_> = (1..=fields.len()).map(|n| format!("${n}")).collect();
         let (table, values) = (self.table.name(), values.join(", "));
         let sql = format!("INSERT INTO idem.{table} VALUES ({values}) ON CONFLICT (id) DO NOTHING");
-        Ok((self.run(sql, &fields).count > 0).then_some(Place::UNKNOWN))
+        Ok((self.write(sql, &fields) > 0).then_some(Place::UNKNOWN))
     }
 
     fn update(&self, old: &Found, row: &Row) -> Result<Option<Place>> {
@@ -146,6 +163,9 @@ impl Rows for Statements {
     }
 
     fn delete_expired(&self, cutoff: Time, limit: u64, _: &mut Time) -> Result<u64> {
+        // This transaction's own rows must stay, and they all expire after it began.
+        let began = self.run("SELECT now()".into(), &[]).rows[0][0].as_time();
+        let cutoff = cutoff.min(began.unwrap_or(Time::DAWN));
         // Citus cannot lock rows on many shards at once, so a batch is picked and then deleted.
         let skip = if self.opened.is_distributed() { "" } else { "FOR UPDATE SKIP LOCKED" };
         let pick = format!("SELECT id {} LIMIT $2 {skip}", self.expired());
@@ -155,7 +175,7 @@ impl Rows for Statements {
         }
         let ids = Type::new(types::UUID).list(&picked.iter().map(|row| row[0]).collect::<Vec<_>>());
         let delete = format!("DELETE {} AND id = ANY ($2)", self.expired());
-        Ok(self.run(delete, &[cutoff.into(), ids]).count)
+        Ok(self.write(delete, &[cutoff.into(), ids]))
     }
 
     fn count_expired(&self, cutoff: Time) -> Result<(u64, Option<Time>)> {
