@@ -20,7 +20,12 @@ thread_local! {
 /// Every parameter must have a type, even if it is NULL.
 pub fn run(role: Oid, sql: String, parameters: &[Datum]) -> Output {
     let _role = become_role(role);
-    let _path = guc::pin(&[(c"search_path", c"pg_catalog, pg_temp")]);
+    // Citus sends parameters as text, and in other styles a time can be read as a different one.
+    let _settings = guc::pin(&[
+        (c"search_path", c"pg_catalog, pg_temp"),
+        (c"DateStyle", c"ISO"),
+        (c"IntervalStyle", c"postgres"),
+    ]);
     let mut values: Vec<_> = parameters.iter().map(|p| p.raw).collect();
     let nulls: Vec<_> =
         parameters.iter().map(|p| if p.is_null() { b'n' } else { b' ' } as c_char).collect();

@@ -75,7 +75,11 @@ fn records_and_grants_survive_pg_upgrade() {
 
     let mut upgrade = program("pg_upgrade");
     upgrade.args(["-U", "postgres", "--no-sync", "-b"]).arg(old_programs);
-    run(upgrade.arg("-d").arg(&old.data).arg("-D").arg(&new.data));
+    let output = upgrade.arg("-d").arg(&old.data).arg("-D").arg(&new.data).output().unwrap();
+    let mut logs = program("/bin/sh");
+    logs.args(["-c", "grep -A3 error: pg_upgrade_output.d/*/log/*dump_*.log"])
+        .current_dir(&new.data);
+    assert!(output.status.success(), "{output:?}\n{:?}", logs.output());
     let new = new.launch("");
     records.check(&mut as_app(&new, "postgres"));
     check_grants(&new, "postgres");
