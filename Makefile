@@ -36,7 +36,7 @@ psql: all
 
 # T picks tests by name: make test T=stale_token
 test: all
-	$(SANDBOX) cargo test --locked -p idem-rules -p idem-tests -- $(T)
+	$(SANDBOX) cargo test --locked --no-fail-fast -p idem-rules -p idem-tests -- $(T)
 
 # The way of reading and writing that Citus needs, on plain PostgreSQL.
 test-statements: all
