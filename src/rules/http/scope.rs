@@ -66,7 +66,8 @@ fn push_bounded(scope: &mut Vec<u8>, part: &[u8]) {
     }
 }
 
-/// RFC 3986, section 6.2.2: a character that can never be a delimiter has one spelling.
+/// Gives each character one spelling, since a retry in another scope would run again. Clients
+/// differ on escaping `@` or `+`, which routers decode. Only what a router may split on keeps both.
 fn normal_path(path: &[u8]) -> Vec<u8> {
     if !is_well_escaped(path) {
         return path.into();
@@ -78,9 +79,9 @@ fn normal_path(path: &[u8]) -> Vec<u8> {
         let escaped = first == b'%'
             && rest.split_off(..2).is_some_and(|hex| hex::decode_to_slice(hex, &mut byte).is_ok());
         let [byte] = byte;
-        let unreserved = byte.is_ascii_alphanumeric() || b"-._~".contains(&byte);
-        // Some servers read a bare backslash as a slash.
-        if unreserved || !escaped && b":/?#[]@!$&'()*+,;=\\".contains(&byte) {
+        let is_delimiter = b"/?#;:\\".contains(&byte);
+        let is_plain = byte.is_ascii_alphanumeric() || b"-._~[]@!$&'()*+,=".contains(&byte);
+        if is_plain || is_delimiter && !escaped {
             out.push(byte);
         } else {
             out.extend(percent_encoding::percent_encode_byte(byte).bytes());

@@ -60,8 +60,12 @@ fn caller_is_the_principal_or_else_one_address() {
 
 #[test]
 fn scopes_agree_for_one_caller_method_and_path_and_no_others() {
-    const STEPS: [&[&str]; 7] = [
+    const STEPS: [&[&str]; 11] = [
         &["a", "%61"],
+        &["@", "%40"],
+        &["+", "%2b"],
+        &[";"],
+        &["%3B"],
         &["~", "%7e", "%7E"],
         &[":"],
         &["%3A", "%3a"],

@@ -119,6 +119,14 @@ fn damaged_result_is_one_error() {
 }
 
 #[test]
+fn result_row_holds_4_million_values_and_no_more() {
+    let nulls = |count: &[u8]| [b"a\x01\x01", count, &vec![b'n'; 4_000_000]].concat();
+    // The counts are 3,999,999 and 4,000,000, and the array is a value too.
+    assert!(decode(&nulls(b"\xff\x91\xf4\x01")).next().unwrap().is_ok());
+    assert!(decode(&nulls(b"\x80\x92\xf4\x01")).next().unwrap().is_err());
+}
+
+#[test]
 fn result_nests_256_levels_and_no_deeper() {
     for level in [&b"r\x01\x01f"[..], b"a\x01\x01\x01"] {
         let nested = |depth| [level.repeat(depth), b"n".into()].concat();
