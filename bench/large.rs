@@ -21,20 +21,22 @@ fn set_interval(bench: &mut Bench, interval: &str) {
     bench.conn.run("SELECT pg_reload_conf()");
 }
 
+const COLLECTORS: &str =
+    "SELECT count(*) FROM pg_stat_activity WHERE backend_type = 'idem collector'";
+
+/// Starts one pass of the worker, and no more.
+fn start_worker(bench: &mut Bench) {
+    set_interval(bench, "10ms");
+    bench.conn.until(COLLECTORS, "1");
+    set_interval(bench, "1h");
+}
+
 /// The worker's own time for the pass that removes a backlog.
 fn worker_pass(bench: &mut Bench, rows: usize) -> Cost {
     let before = bench.conn.get("SELECT clock_timestamp()");
     let cost = bench.time(|bench| {
-        set_interval(bench, "10ms");
-        bench.conn.until(
-            "SELECT count(*) FROM pg_stat_activity WHERE backend_type = 'idem collector'",
-            "1",
-        );
-        set_interval(bench, "1h");
-        bench.conn.until(
-            "SELECT count(*) FROM pg_stat_activity WHERE backend_type = 'idem collector'",
-            "0",
-        );
+        start_worker(bench);
+        bench.conn.until(COLLECTORS, "0");
         rows
     });
     let took = bench.conn.number(&format!(
@@ -63,12 +65,12 @@ pub fn collector(bench: &mut Bench) {
     );
 
     // Each side works beside its own collector, which has a backlog to drain.
-    let beside = Loop { count: 20_000, first: BACKLOG, ..USUAL };
+    let beside = Loop { count: 10_000, first: BACKLOG, ..USUAL };
     beside.make_keys(bench);
     let idem = |bench: &mut Bench| {
         bench.empty_tables();
         fill(bench, true, "random_key", (0, BACKLOG), "1 ms");
-        set_interval(bench, "10ms");
+        start_worker(bench);
         let cost = beside.run(bench, IDEM);
         set_interval(bench, "0");
         Cost { wal_bytes: 0.0, ..cost }
@@ -97,10 +99,11 @@ pub fn collector(bench: &mut Bench) {
     }
 }
 
-pub fn ten_million(bench: &mut Bench) {
+/// `keys` is a function in setup.sql.
+pub fn ten_million(bench: &mut Bench, keys: &'static str) {
     const LIVE: usize = 10_000_000;
     bench.empty_tables();
-    fill(bench, true, "ordered_key", (0, LIVE / 2), "1 day");
+    fill(bench, true, keys, (0, LIVE / 2), "1 day");
     let call = |sql: &'static str| move |bench: &mut Bench| bench.time_sql(1, sql);
     bench.compare("idle pass, 5 million live keys", &[("", &call("SELECT idem_gc()"))]);
     let recover = |bench: &mut Bench| {
@@ -115,29 +118,23 @@ pub fn ten_million(bench: &mut Bench) {
     };
     bench.compare("`idem_recover` of 100, 5 million live keys", &[("", &recover)]);
 
-    fill(bench, true, "ordered_key", (LIVE / 2, LIVE), "1 day");
-    fill(bench, false, "ordered_key", (0, LIVE), "1 day");
+    fill(bench, true, keys, (LIVE / 2, LIVE), "1 day");
+    fill(bench, false, keys, (0, LIVE), "1 day");
     bench.conn.run("VACUUM ANALYZE");
-    let first =
-        Loop { keys: "ordered_key", first: LIVE, count: 35_000, scopes: 1_000_000, ..USUAL };
-    let after_checkpoint = |keys, body| {
+    let first = Loop { keys, first: LIVE, count: 35_000, scopes: 1_000_000, ..USUAL };
+    let after_checkpoint = |body| {
         let round = Cell::new(first.first);
         move |bench: &mut Bench| {
-            let next = Loop { keys, first: round.replace(round.get() + first.count), ..first };
+            let next = Loop { first: round.replace(round.get() + first.count), ..first };
             next.make_keys(bench);
             bench.conn.run("CHECKPOINT");
             next.run(bench, body)
         }
     };
-    for (name, keys) in [("UUIDv7", "ordered_key"), ("random", "random_key")] {
-        bench.compare(
-            &format!("claim + complete, {name} keys, 10 million live"),
-            &[
-                ("", &after_checkpoint(keys, IDEM)),
-                ("`baseline.claim`", &after_checkpoint(keys, BASELINE)),
-            ],
-        );
-    }
+    bench.compare(
+        "claim + complete, 10 million live",
+        &[("", &after_checkpoint(IDEM)), ("`baseline.claim`", &after_checkpoint(BASELINE))],
+    );
     first.make_keys(bench);
     let replay = |body| move |bench: &mut Bench| first.run(bench, body);
     bench.compare(

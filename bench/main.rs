@@ -47,8 +47,9 @@ fn main() {
             "functions" => server::functions(&mut bench),
             "clients" => wire::clients(&mut bench),
             "collector" => large::collector(&mut bench),
-            "large" => large::ten_million(&mut bench),
-            _ => panic!("sections: targets, server, sizes, functions, clients, collector, large"),
+            "large" => large::ten_million(&mut bench, "ordered_key"),
+            "large-random" => large::ten_million(&mut bench, "random_key"),
+            _ => panic!("no section {section}: docs/performance.md lists them"),
         }
     }
 }
