@@ -97,18 +97,6 @@ pub fn connect(database: Oid) {
     }
 }
 
-/// Between transactions: reads the configuration again if the server was reloaded.
-pub fn reload_settings() {
-    // SAFETY: the flag is written by a signal handler, hence volatile.
-    unsafe {
-        let pending = &raw mut pg_sys::ConfigReloadPending;
-        if pending.read_volatile() != 0 {
-            pending.write_volatile(0);
-            super::system::scratch(|| pg_sys::ProcessConfigFile(pg_sys::GucContext::PGC_SIGHUP));
-        }
-    }
-}
-
 /// Within a transaction: shows what the worker is doing in `pg_stat_activity`.
 pub fn report_activity(activity: &str) {
     // SAFETY: it copies the text.

@@ -16,6 +16,18 @@ pub fn reserve_prefix(prefix: &CStr) {
     unsafe { reserve(prefix.as_ptr()) }
 }
 
+/// Reads the configuration again if the server was reloaded.
+pub fn reload() {
+    // SAFETY: the flag is written by a signal handler, hence volatile.
+    unsafe {
+        let pending = &raw mut pg_sys::ConfigReloadPending;
+        if pending.read_volatile() != 0 {
+            pending.write_volatile(0);
+            super::system::scratch(|| pg_sys::ProcessConfigFile(pg_sys::GucContext::PGC_SIGHUP));
+        }
+    }
+}
+
 /// Sets these for the rest of the process.
 pub fn set(settings: &[Setting]) {
     apply(settings, GucSource::PGC_S_OVERRIDE, GucAction::GUC_ACTION_SET);

@@ -75,7 +75,7 @@ pub fn wait_for_standbys() {
         {
             system::sleep(Span(1_000));
             // An administrator may have given up on the standbys.
-            super::bgworker::reload_settings();
+            guc::reload();
         }
     }
 }

@@ -25,7 +25,7 @@ fn idem_collector_main(database: Oid) -> Result<()> {
     let (started, mut pass) = (system::now(), Pass::new());
     while !pass.is_done() && xact::run(|| batch(&mut pass))? {
         bgworker::flush_statistics();
-        bgworker::reload_settings();
+        guc::reload();
         system::check_for_interrupts();
     }
     if pass.is_done() {

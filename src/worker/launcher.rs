@@ -3,7 +3,7 @@
 
 use super::collector;
 use crate::pg::bgworker::{self, Kind};
-use crate::pg::{Oid, catalog, export, system, xact};
+use crate::pg::{Oid, catalog, export, guc, system, xact};
 use crate::settings;
 use idem_rules::Result;
 use idem_rules::time::{Span, Time};
@@ -24,7 +24,7 @@ fn idem_launcher_main(no_database: Oid) -> Result<()> {
     bgworker::connect(no_database);
     let (mut last_round, mut was_short_of_slots) = (Time::DAWN, false);
     loop {
-        bgworker::reload_settings();
+        guc::reload();
         let now = system::now();
         // The clock may have stepped back.
         last_round = last_round.min(now);
