@@ -170,7 +170,11 @@ impl From<Time> for Datum {
 
 impl From<Span> for Datum {
     fn from(span: Span) -> Self {
-        Self::of(allocate(pg_sys::Interval { time: span.0, day: 0, month: 0 }), pg_sys::INTERVALOID)
+        // PostgreSQL 14 cannot print, and so cannot dump, more than 2^31 hours.
+        let day = Span::seconds(86_400).0;
+        let interval =
+            pg_sys::Interval { time: span.0 % day, day: (span.0 / day) as i32, month: 0 };
+        Self::of(allocate(interval), pg_sys::INTERVALOID)
     }
 }
 
