@@ -1,5 +1,7 @@
 //! Direct access to idem's tables, through the heap and index APIs.
 
+mod btree;
+mod btree_page;
 mod prefixes;
 mod read;
 mod shape;

@@ -1,8 +1,8 @@
 //! Reading with a dirty snapshot. It sees the newest versions at any isolation level, sees
 //! uncommitted ones, and takes no predicate locks.
 
-use super::{Found, Heap, Place, Relation};
-use crate::pg::{Cleanup, Row, system, types};
+use super::{Found, Heap, Place, btree};
+use crate::pg::{Row, system, types};
 use idem_rules::digest::Id;
 use idem_rules::time::Time;
 use idem_rules::version::Standing;
@@ -27,26 +27,52 @@ fn scan_key(strategy: u32, function: u32, argument: pg_sys::Datum) -> pg_sys::Sc
 
 impl Heap {
     /// Every version of a row that is, or may become, the current one.
-    pub fn versions(&self, mut id: Id) -> Vec<Found> {
-        let raw = id.0.as_mut_ptr().into();
-        let key = scan_key(pg_sys::BTEqualStrategyNumber, pg_sys::F_UUID_EQ, raw);
+    pub fn versions(&self, id: Id) -> Vec<Found> {
         let mut versions = Vec::new();
         // An owner completes its own uncommitted claim without the key lock. If it commits between
         // our reading the index and the heap, we find only the dead version; a second look finds
         // the new one.
         for _ in 0..2 {
-            // SAFETY: the primary key is on a uuid, and a tuple is copied before it is kept.
-            let entries = unsafe {
-                self.walk(self.primary_key(), &mut [key], |tuple, snapshot| {
-                    versions.push(self.found(pg_sys::heap_copytuple(tuple), snapshot));
-                    ControlFlow::Continue(())
-                })
-            };
-            if entries == 0 || !versions.is_empty() {
+            let mut has_entries = false;
+            // SAFETY: the primary key was checked when the table was opened, and leads into it.
+            unsafe {
+                btree::find(self.primary_key(), id, |first| {
+                    has_entries = true;
+                    self.read_chain(first, &mut versions);
+                });
+            }
+            if !has_entries || !versions.is_empty() {
                 break;
             }
         }
         versions
+    }
+
+    /// Copies the versions that one index entry leads to.
+    ///
+    /// # Safety
+    /// `tid` is from an entry in one of the table's indexes.
+    unsafe fn read_chain(&self, mut tid: pg_sys::ItemPointerData, versions: &mut Vec<Found>) {
+        let (table, mut snapshot) = (self.relation(), dirty_snapshot());
+        let (mut tuple, before) = (pg_sys::HeapTupleData::default(), versions.len());
+        // SAFETY: this is how an index scan reads a heap. Each tuple is copied under the page's lock.
+        unsafe {
+            let buffer = pg_sys::ReadBuffer(table, pgrx::itemptr::item_pointer_get_both(tid).0);
+            pg_sys::heap_page_prune_opt(table, buffer);
+            pg_sys::LockBuffer(buffer, pg_sys::BUFFER_LOCK_SHARE as i32);
+            while pg_sys::heap_hot_search_buffer(
+                &mut tid,
+                table,
+                buffer,
+                &mut snapshot,
+                &mut tuple,
+                null_mut(),
+                versions.len() == before,
+            ) {
+                versions.push(self.found(pg_sys::heap_copytuple(&mut tuple), &snapshot));
+            }
+            pg_sys::UnlockReleaseBuffer(buffer);
+        }
     }
 
     /// The version that this transaction wrote at `place`, if it is still there and current.
@@ -92,11 +118,30 @@ impl Heap {
             ),
             scan_key(pg_sys::BTLessStrategyNumber, pg_sys::F_TIMESTAMPTZ_LT, range.end.0.into()),
         ];
-        // SAFETY: the index is on a timestamptz, and a tuple stays pinned while it is lent.
+        let (index, mut snapshot) = (self.open_index(index.oid), dirty_snapshot());
+        let (snapshot, count) = (&raw mut snapshot, keys.len() as i32);
+        // SAFETY: the index is on a timestamptz, and the snapshot outlives the scan. The slot is of
+        // the kind that a heap fills, and pins its tuple while it is lent.
         unsafe {
-            self.walk(&self.open_index(index.oid), &mut keys, |tuple, snapshot| {
-                visit(&self.found(tuple, snapshot))
-            });
+            #[cfg(feature = "pg18")]
+            let scan =
+                pg_sys::index_beginscan(self.relation(), index.0, snapshot, null_mut(), count, 0);
+            #[cfg(not(feature = "pg18"))]
+            let scan = pg_sys::index_beginscan(self.relation(), index.0, snapshot, count, 0);
+            pg_sys::index_rescan(scan, keys.as_mut_ptr(), count, null_mut(), 0);
+            let slot = pg_sys::MakeSingleTupleTableSlot(
+                self.desc(),
+                &raw const pg_sys::TTSOpsBufferHeapTuple,
+            );
+            while pg_sys::index_getnext_slot(scan, FORWARD, slot) {
+                system::check_for_interrupts();
+                let tuple = (*slot.cast::<pg_sys::BufferHeapTupleTableSlot>()).base.tuple;
+                if visit(&self.found(tuple, &*snapshot)).is_break() {
+                    break;
+                }
+            }
+            pg_sys::ExecDropSingleTupleTableSlot(slot);
+            pg_sys::index_endscan(scan);
         }
         Ok(())
     }
@@ -123,54 +168,6 @@ impl Heap {
             let reason = pg_sys::XLTW_Oper::XLTW_None;
             // SAFETY: the writer is another transaction; with no reason, the pointers are unused.
             unsafe { pg_sys::XactLockTableWait(version.writer, null_mut(), null_mut(), reason) };
-        }
-    }
-
-    /// Visits the tuples that an index leads to, and counts the entries, dead ones included.
-    ///
-    /// # Safety
-    /// `index` is on this table, and `keys` suit its column.
-    unsafe fn walk(
-        &self,
-        index: &Relation,
-        keys: &mut [pg_sys::ScanKeyData],
-        mut visit: impl FnMut(pg_sys::HeapTuple, &pg_sys::SnapshotData) -> ControlFlow<()>,
-    ) -> usize {
-        let mut snapshot = dirty_snapshot();
-        let snapshot = &raw mut snapshot;
-        let (count, mut entries) = (keys.len() as i32, 0);
-        // SAFETY: the snapshot outlives the scan. The slot is of the kind that a heap fills, and
-        // pins its tuple until the next fetch.
-        unsafe {
-            #[cfg(feature = "pg18")]
-            let scan =
-                pg_sys::index_beginscan(self.relation(), index.0, snapshot, null_mut(), count, 0);
-            #[cfg(not(feature = "pg18"))]
-            let scan = pg_sys::index_beginscan(self.relation(), index.0, snapshot, count, 0);
-            let _end = Cleanup(|| pg_sys::index_endscan(scan));
-            pg_sys::index_rescan(scan, keys.as_mut_ptr(), count, null_mut(), 0);
-            if pg_sys::index_getnext_tid(scan, FORWARD).is_null() {
-                return 0;
-            }
-            let slot = pg_sys::MakeSingleTupleTableSlot(
-                self.desc(),
-                &raw const pg_sys::TTSOpsBufferHeapTuple,
-            );
-            let _drop = Cleanup(|| pg_sys::ExecDropSingleTupleTableSlot(slot));
-            loop {
-                entries += 1;
-                system::check_for_interrupts();
-                // One entry leads to a chain of versions.
-                while pg_sys::index_fetch_heap(scan, slot) {
-                    let tuple = (*slot.cast::<pg_sys::BufferHeapTupleTableSlot>()).base.tuple;
-                    if visit(tuple, &*snapshot).is_break() {
-                        return entries;
-                    }
-                }
-                if pg_sys::index_getnext_tid(scan, FORWARD).is_null() {
-                    return entries;
-                }
-            }
         }
     }
 
