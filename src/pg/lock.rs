@@ -1,6 +1,6 @@
-//! Heavyweight locks that are given back before the transaction ends.
+//! Heavyweight locks that do not last as long as the transaction does.
 
-use super::Cleanup;
+use super::seat::{Seat, Visit};
 use idem_rules::digest::Id;
 use pgrx::pg_sys::{self, LOCKTAG, LockAcquireResult::LOCKACQUIRE_NOT_AVAIL, LockTagType};
 
@@ -21,13 +21,25 @@ fn advisory(class: u16, number: u64) -> LOCKTAG {
     }
 }
 
-/// Makes a lookup and the write that follows it one step, until the guard is dropped.
-pub fn key(id: Id) -> impl Drop {
+/// Makes a lookup and the write that follows it one step, until it is dropped.
+pub struct KeyLock {
+    tag: LOCKTAG,
+    _visit: Visit,
+}
+
+pub fn key(id: Id) -> KeyLock {
     let tag = advisory(KEY_CLASS, u128::from_be_bytes(id.0) as u64);
     // SAFETY: the lock is released once: by the guard, or by an abort.
-    unsafe {
-        pg_sys::LockAcquire(&tag, EXCLUSIVE, false, false);
-        Cleanup(move || _ = pg_sys::LockRelease(&tag, EXCLUSIVE, false))
+    unsafe { pg_sys::LockAcquire(&tag, EXCLUSIVE, false, false) };
+    KeyLock { tag, _visit: Seat::of(id).visit() }
+}
+
+impl Drop for KeyLock {
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            // SAFETY: `key` took it.
+            unsafe { pg_sys::LockRelease(&self.tag, EXCLUSIVE, false) };
+        }
     }
 }
 

@@ -19,6 +19,7 @@ pub mod heap;
 pub mod jsonb;
 pub mod lock;
 mod row;
+pub mod seat;
 pub mod shared;
 pub mod spi;
 pub mod system;

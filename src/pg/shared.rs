@@ -1,9 +1,11 @@
-//! Numbers that all of a database's backends share, with or without preload.
+//! Memory that all backends share, with or without preload: the seats, and each database's numbers.
 //!
-//! They are in a dynamic segment, found through a handle in the spare room of the main one.
+//! It is a dynamic segment, found through a handle in the spare room of the main one.
 
-use super::{Cleanup, catalog, xact};
+use super::seat::{self, SEATS};
+use super::{Cleanup, catalog};
 use pgrx::pg_sys::{self, Oid};
+use pgrx::spinlock::PgSpinLock;
 use std::cell::Cell;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicI64, AtomicU32};
@@ -22,20 +24,37 @@ pub struct Slot {
     pub stripes: [Numbers; STRIPES],
 }
 
+#[repr(C, align(128))]
+pub(super) struct Padded(pub PgSpinLock<seat::Shared>);
+
 #[repr(C)]
 struct Segment {
     databases: [AtomicU32; DATABASES],
+    seats: [Padded; SEATS],
     slots: [Slot; DATABASES],
 }
 
 thread_local! {
+    static SEGMENT: Cell<Option<&'static Segment>> = const { Cell::new(None) };
     static SLOT: Cell<Option<Option<&'static Slot>>> = const { Cell::new(None) };
 }
 
-/// This database's slot. `None` if the server had no room for it. Needs a transaction.
+fn segment() -> &'static Segment {
+    SEGMENT.get().unwrap_or_else(|| {
+        let segment = attach();
+        SEGMENT.set(Some(segment));
+        segment
+    })
+}
+
+pub(super) fn seats() -> &'static [Padded; SEATS] {
+    &segment().seats
+}
+
+/// This database's slot. `None` if other databases have them all. Needs a transaction.
 pub fn slot() -> Option<&'static Slot> {
     SLOT.get().unwrap_or_else(|| {
-        let slot = xact::attempt(find_slot).flatten();
+        let slot = find_slot();
         SLOT.set(Some(slot));
         slot
     })
@@ -49,7 +68,7 @@ impl Slot {
 }
 
 fn find_slot() -> Option<&'static Slot> {
-    let segment = attach()?;
+    let segment = segment();
     segment.claim().or_else(|| {
         // Read the slots first, so that a database made meanwhile is not taken for a dropped one.
         let taken = segment.databases.each_ref().map(|oid| oid.load(Relaxed));
@@ -91,36 +110,52 @@ fn lock() -> impl Drop {
     }
 }
 
-fn attach() -> Option<&'static Segment> {
-    // SAFETY: the handle is used under the lock. The segment is pinned for the server's life and
-    // mapped for the process's; it holds only atomics, and starts on a page or, in the main
-    // segment, on a boundary that the spare bytes make up for.
+#[cold]
+fn attach() -> &'static Segment {
+    // The spare bytes make up for the lesser alignment of a segment inside the main one.
+    const SIZE: usize = size_of::<Segment>() + align_of::<Segment>();
+    // SAFETY: the handle is used under the lock, and set only once the memory is ready. The segment
+    // is pinned for the server's life and mapped for the process's, until after its last abort.
     unsafe {
+        let within =
+            |memory: *mut u8| memory.add(memory.align_offset(align_of::<Segment>())).cast();
         if !pg_sys::IsUnderPostmaster {
-            return None;
+            let memory = pg_sys::MemoryContextAlloc(pg_sys::TopMemoryContext, SIZE);
+            return initialise(within(memory.cast()));
         }
         let _lock = lock();
         let mut found = false;
         let size = size_of::<pg_sys::dsm_handle>();
         // The name changes whenever `Segment` does: two versions of the library can run at once.
-        let handle = pg_sys::ShmemInitStruct(c"idem 1".as_ptr(), size, &mut found)
+        let handle = pg_sys::ShmemInitStruct(c"idem 2".as_ptr(), size, &mut found)
             .cast::<pg_sys::dsm_handle>();
         if !found {
             *handle = 0;
         }
         let is_new = *handle == 0;
-        let mapping = match is_new {
-            true => pg_sys::dsm_create(size_of::<Segment>() + align_of::<Segment>(), 0),
-            false => pg_sys::dsm_attach(*handle),
-        };
-        pg_sys::dsm_pin_mapping(mapping.as_mut()?);
-        let start = pg_sys::dsm_segment_address(mapping).cast::<u8>();
-        let segment = start.add(start.align_offset(align_of::<Segment>())).cast::<Segment>();
+        let mapping =
+            if is_new { pg_sys::dsm_create(SIZE, 0) } else { pg_sys::dsm_attach(*handle) };
+        assert!(!mapping.is_null(), "idem's shared memory is gone");
+        pg_sys::dsm_pin_mapping(mapping);
+        let segment = within(pg_sys::dsm_segment_address(mapping).cast());
         if is_new {
-            (&raw mut (*segment).databases).write_bytes(0, 1);
+            initialise(segment);
             pg_sys::dsm_pin_segment(mapping);
             *handle = pg_sys::dsm_segment_handle(mapping);
         }
-        Some(&*segment)
+        &*segment
+    }
+}
+
+/// # Safety
+/// `segment` is aligned, lasts as long as the process, and is not in use.
+unsafe fn initialise(segment: *mut Segment) -> &'static Segment {
+    // SAFETY: as the caller vouches. A slot's numbers may be anything until it is claimed.
+    unsafe {
+        (&raw mut (*segment).databases).write_bytes(0, 1);
+        for i in 0..SEATS {
+            (&raw mut (*segment).seats[i]).write(Padded(PgSpinLock::new(seat::Shared::FREE)));
+        }
+        &*segment
     }
 }

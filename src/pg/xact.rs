@@ -3,17 +3,20 @@
 use super::{guc, plain_entry, system};
 use idem_rules::time::Span;
 use idem_rules::{Error, Result};
-use pgrx::pg_sys::{self, PgTryBuilder, SubXactEvent, SyncCommitLevel, XactEvent};
+use pgrx::pg_sys::{self, SubXactEvent, SyncCommitLevel, XactEvent};
 use std::ffi::c_void;
-use std::panic::AssertUnwindSafe;
 
 /// Subtransactions are numbered in the order that they begin.
 pub type SubId = pg_sys::SubTransactionId;
 
+pub(super) fn subtransaction() -> SubId {
+    // SAFETY: it only reads the transaction's state.
+    unsafe { pg_sys::GetCurrentSubTransactionId() }
+}
+
 /// The current subtransaction, or `None` at the top level.
 pub fn savepoint() -> Option<SubId> {
-    // SAFETY: it only reads the transaction's state.
-    Some(unsafe { pg_sys::GetCurrentSubTransactionId() }).filter(|id| *id != TOP)
+    Some(subtransaction()).filter(|id| *id != TOP)
 }
 
 const TOP: SubId = 1;
@@ -83,12 +86,14 @@ pub fn wait_for_standbys() {
 /// Hears of transactions' ends. Only `before_commit` may fail or call PostgreSQL.
 pub trait Listener {
     /// Also before `PREPARE TRANSACTION`.
-    fn before_commit() -> Result<()>;
+    fn before_commit() -> Result<()> {
+        Ok(())
+    }
     fn ended();
     /// A subtransaction and all that began after it were rolled back.
     fn rolled_back(first: SubId);
     /// The last subtransaction was released.
-    fn back_at_top();
+    fn back_at_top() {}
 }
 
 /// Call once in a process.
@@ -120,33 +125,6 @@ pub fn listen<L: Listener>() {
     unsafe {
         pg_sys::RegisterXactCallback(Some(on_transaction::<L>), std::ptr::null_mut());
         pg_sys::RegisterSubXactCallback(Some(on_savepoint::<L>), std::ptr::null_mut());
-    }
-}
-
-/// Runs `body` in a subtransaction. `None` if it failed, other than by a cancel or a deadlock.
-pub(super) fn attempt<T>(body: impl FnOnce() -> T) -> Option<T> {
-    // SAFETY: this is how PL/pgSQL runs an EXCEPTION block: the subtransaction is ended on both
-    // paths, and the caller's memory context and resource owner are put back.
-    unsafe {
-        let (context, owner) = (pg_sys::CurrentMemoryContext, pg_sys::CurrentResourceOwner);
-        pg_sys::BeginInternalSubTransaction(std::ptr::null());
-        let result = PgTryBuilder::new(AssertUnwindSafe(|| Ok(body())))
-            .catch_others(|error| Err(Box::new(error)))
-            .execute();
-        if result.is_ok() {
-            pg_sys::ReleaseCurrentSubTransaction();
-        } else {
-            pg_sys::RollbackAndReleaseCurrentSubTransaction();
-        }
-        (pg_sys::CurrentMemoryContext, pg_sys::CurrentResourceOwner) = (context, owner);
-        match result {
-            Err(error)
-                if matches!(super::entry::class(&error).as_ref(), None | Some(b"40" | b"57")) =>
-            {
-                error.rethrow()
-            }
-            result => result.ok(),
-        }
     }
 }
 

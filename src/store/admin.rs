@@ -1,6 +1,6 @@
 //! Looking at claims and erasing them, for operators.
 
-use super::claim_row::{self, Key, TABLE};
+use super::claim_row::{self, TABLE};
 use super::rows::Rows;
 use crate::pg::heap::Access;
 use crate::pg::{Row, lock, system};
@@ -10,7 +10,7 @@ use idem_rules::digest::{Domain, Id};
 
 /// An operator names a protected function's key as any other.
 fn ids(scope: &[u8], key: &[u8]) -> [Id; 2] {
-    [Domain::Claim, Domain::Protected].map(|domain| Key::new(domain, scope, key).id)
+    [Domain::Claim, Domain::Protected].map(|domain| Id::new(domain, scope, key))
 }
 
 pub fn inspect(scope: &[u8], key: &[u8]) -> Result<Option<(Phase, Row)>> {

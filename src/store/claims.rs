@@ -1,11 +1,11 @@
 //! Claiming a key. docs/internals.md argues the locking.
 
 use super::claim_row::{self, Key, PROGRESS, Response, TABLE};
-use super::rows::Rows;
+use super::rows::{Rows, Sight};
 use super::stats::{self, Counter};
 use super::transaction;
-use crate::pg::heap::{Access, Found, Place};
-use crate::pg::{Datum, Row, lock, system, xact};
+use crate::pg::heap::{Access, Found, Life, Place};
+use crate::pg::{Datum, Row, system, xact};
 use crate::settings;
 use idem_rules::Result;
 use idem_rules::claim::{self, Admission, Token};
@@ -45,8 +45,10 @@ pub enum Outcome {
 pub fn admit(request: &Request) -> Result<Outcome> {
     let rows = &*TABLE.open(Access::Write)?;
     let mut deadline = None;
+    let mut glance = Sight::glance(rows, request.key.id);
     let outcome = loop {
-        match (try_admit(rows, request)?, request.wait) {
+        let sight = glance.take().unwrap_or_else(|| Sight::locked(rows, request.key.id));
+        match (try_admit(rows, sight, request)?, request.wait) {
             (None, _) => system::check_for_interrupts(),
             (Some(outcome @ Outcome::InProgress { .. }), Some(wait)) => {
                 let deadline = *deadline.get_or_insert_with(|| system::now() + wait);
@@ -85,28 +87,28 @@ fn decide(request: &Request, versions: &[Found], now: Time) -> Admission {
 }
 
 /// `None` means that the row has changed: look again.
-fn try_admit(rows: &(dyn Rows + 'static), request: &Request) -> Result<Option<Outcome>> {
+fn try_admit(rows: &dyn Rows, sight: Sight, request: &Request) -> Result<Option<Outcome>> {
     let id = request.key.id;
     let lease = if let Mode::Claim(lease) = request.mode { lease } else { None };
-    let lock = lock::key(id);
-    let versions = rows.versions(id);
-    let now = system::now();
-    Ok(match decide(request, &versions, now) {
+    let (versions, now) = (&sight.versions, system::now());
+    Ok(match decide(request, versions, now) {
         Admission::Execute { expired } => {
             let ttl = request.ttl.unwrap_or_else(settings::default_ttl);
             let mut row = claim_row::open(&request.key, &request.fingerprint, ttl, now);
-            if let Some(lease) = lease {
-                claim_row::grant_lease(&mut row, lease, now);
-            } else if request.mode == Mode::Once {
-                claim_row::complete(&mut row, &Response::EMPTY, now);
+            let mut life = Life::Lasting;
+            match request.mode {
+                Mode::Claim(Some(lease)) => claim_row::grant_lease(&mut row, lease, now),
+                Mode::Once => claim_row::complete(&mut row, &Response::EMPTY, now),
+                Mode::Claim(None) | Mode::Fresh => life = Life::Passing,
             }
-            rows.replace(expired.map(|i| &versions[i]), &row)?.map(|place| {
+            sight.add(expired, &row, life)?.map(|place| {
                 if request.mode != Mode::Once {
                     hold(id, &row, place);
                 }
                 Outcome::Execute { token: claim_row::token(&row) }
             })
         }
+        Admission::Recover(_) if !sight.is_locked() => None,
         Admission::Recover(i) => {
             take_over(rows, id, &versions[i], lease, request.ttl, now)?.map(|row| {
                 Outcome::Recover { token: claim_row::token(&row), progress: row.get(PROGRESS) }
@@ -116,8 +118,7 @@ fn try_admit(rows: &(dyn Rows + 'static), request: &Request) -> Result<Option<Ou
         Admission::InProgress { retry_after } => Some(Outcome::InProgress { retry_after }),
         Admission::Mismatch => Some(Outcome::Mismatch),
         Admission::Wait(i) => {
-            drop(lock);
-            rows.wait_for(&versions[i]);
+            sight.wait_for(i);
             None
         }
     })

@@ -17,14 +17,14 @@ fn cutoff() -> Time {
 pub struct Pass {
     cutoff: Time,
     /// For each table, where its next batch starts; `None` once it is clean.
-    resume: [Option<Time>; 3],
+    resume: [Option<Time>; TABLES.len()],
     turn: usize,
     pub removed: u64,
 }
 
 impl Pass {
     pub fn new() -> Self {
-        Self { cutoff: cutoff(), resume: [Some(Time::DAWN); 3], turn: 0, removed: 0 }
+        Self { cutoff: cutoff(), resume: [Some(Time::DAWN); _], turn: 0, removed: 0 }
     }
 
     pub fn is_done(&self) -> bool {

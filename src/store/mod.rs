@@ -28,7 +28,7 @@ pub struct Table {
 
 const ID: usize = 0;
 
-pub static TABLES: [&Table; 3] = [&claim_row::TABLE, &nonces::TABLE, &tokens::TABLE];
+pub const TABLES: [&Table; 3] = [&claim_row::TABLE, &nonces::TABLE, &tokens::TABLE];
 
 impl Table {
     pub fn name(&self) -> &'static str {

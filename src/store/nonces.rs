@@ -1,10 +1,11 @@
 //! Spending a nonce.
 
+use super::rows::Sight;
 use super::stats::{self, Counter};
 use super::{ID, Table, transaction};
-use crate::pg::heap::Access;
+use crate::pg::heap::{Access, Life};
 use crate::pg::types::{TIMESTAMPTZ, UUID};
-use crate::pg::{Datum, Layout, Row, lock, system};
+use crate::pg::{Datum, Layout, Row, system};
 use idem_rules::digest::{Domain, Id};
 use idem_rules::nonce::{self, Spend, Window};
 use idem_rules::{Error, Result};
@@ -33,21 +34,16 @@ fn write(id: Id, window: &Window) -> Result<()> {
     let mut row = Row::new(&TABLE.layout);
     row.set(ID, Datum::uuid(id.0));
     row.set(EXPIRES_AT, window.closes());
+    let mut glance = Sight::glance(rows, id);
     loop {
-        let lock = lock::key(id);
-        let found = rows.versions(id);
-        let versions: Vec<_> = found.iter().map(|found| TABLE.version(found)).collect();
+        let sight = glance.take().unwrap_or_else(|| Sight::locked(rows, id));
+        let versions: Vec<_> = sight.versions.iter().map(|found| TABLE.version(found)).collect();
         match nonce::spend(&versions, window, system::now())? {
-            Spend::Accept { expired }
-                if rows.replace(expired.map(|i| &found[i]), &row)?.is_some() =>
-            {
+            Spend::Accept { expired } if sight.add(expired, &row, Life::Lasting)?.is_some() => {
                 break;
             }
             Spend::Accept { .. } => system::check_for_interrupts(),
-            Spend::Wait(i) => {
-                drop(lock);
-                rows.wait_for(&found[i]);
-            }
+            Spend::Wait(i) => sight.wait_for(i),
         }
     }
     transaction::make_durable();

@@ -81,7 +81,7 @@ impl Owner<'_> {
         // Nobody else can write a version that this transaction wrote, so its last change needs
         // neither a lookup nor the key lock.
         let place = transaction::place(self.id).filter(|_| ends_claim);
-        let mut own = place.and_then(|place| rows.own_version(self.id, place));
+        let mut own = place.and_then(|place| rows.heap()?.own_version(self.id, place));
         loop {
             let lock = own.is_none().then(|| lock::key(self.id));
             let versions = own.take().map_or_else(|| rows.versions(self.id), |own| vec![own]);

@@ -67,17 +67,20 @@ impl<'a> Page<'a> {
         Step::Leaf { places, more: right.filter(|_| self.key(0) == key) }
     }
 
-    /// Each round compares with several keys, whose cache misses then overlap.
+    /// Each round reads all the keys that three steps of a binary search could, so that their cache
+    /// misses overlap. The insert that follows then finds its own steps cached.
     fn first_not_below(&self, key: u128, mut low: usize) -> usize {
-        const WAYS: usize = 8;
         let mut high = self.pointers.len();
-        while low < high {
-            let stride = (high - low).div_ceil(WAYS);
-            let probes = (low + stride - 1..high).step_by(stride);
-            low += stride * probes.filter(|&i| self.key(i) < key).count();
-            high = high.min(low + stride - 1);
+        while high - low >= 8 {
+            // Each part runs from its start up to the key before the next start.
+            let mut starts = [low, 0, 0, 0, 0, 0, 0, 0, high + 1];
+            for (i, reach) in [(4, 4), (2, 2), (6, 2), (1, 1), (3, 1), (5, 1), (7, 1)] {
+                starts[i] = (starts[i - reach] + starts[i + reach]).div_ceil(2);
+            }
+            let part = starts[1..8].iter().filter(|&&start| self.key(start - 1) < key).count();
+            (low, high) = (starts[part], starts[part + 1] - 1);
         }
-        low
+        low + (low..high).filter(|&i| self.key(i) < key).count()
     }
 
     fn add_places(&self, entry: usize, places: &mut Vec<ItemPointerData>) {

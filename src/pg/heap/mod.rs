@@ -4,9 +4,13 @@ mod btree;
 mod btree_page;
 mod prefixes;
 mod read;
+mod seated;
 mod shape;
 mod write;
 
+pub use seated::Life;
+
+use super::seat::Seat;
 use super::{Layout, Row, catalog, xact};
 use idem_rules::version::Standing;
 use idem_rules::{Error, Result};
@@ -43,25 +47,20 @@ pub struct Found {
 impl Found {
     /// A version that was not read from a local heap.
     pub fn elsewhere(row: Row, standing: Standing) -> Self {
-        Self { row, standing, place: Place::UNKNOWN, writer: pg_sys::TransactionId::INVALID }
+        Self { row, standing, place: Place::Unknown, writer: pg_sys::TransactionId::INVALID }
     }
 }
 
-/// Where a version is stored, for as long as the table is not altered.
+/// Where a version is.
 #[derive(Clone, Copy)]
-pub struct Place {
-    tid: pg_sys::ItemPointerData,
-    generation: u32,
-}
-
-impl Place {
-    pub const UNKNOWN: Self = Self {
-        tid: pg_sys::ItemPointerData {
-            ip_blkid: pg_sys::BlockIdData { bi_hi: 0, bi_lo: 0 },
-            ip_posid: 0,
-        },
-        generation: 0,
-    };
+pub enum Place {
+    Unknown,
+    Seated(Seat),
+    /// For as long as the table is not altered.
+    Stored {
+        tid: pg_sys::ItemPointerData,
+        generation: u32,
+    },
 }
 
 /// An open table or index. Its lock is kept until the transaction ends.
@@ -158,6 +157,6 @@ impl Heap {
     }
 
     fn place(&self, tid: pg_sys::ItemPointerData) -> Place {
-        Place { tid, generation: self.table.shape.generation }
+        Place::Stored { tid, generation: self.table.shape.generation }
     }
 }

@@ -28,6 +28,14 @@ fn scan_key(strategy: u32, function: u32, argument: pg_sys::Datum) -> pg_sys::Sc
 impl Heap {
     /// Every version of a row that is, or may become, the current one.
     pub fn versions(&self, id: Id) -> Vec<Found> {
+        // In this order, because a row is stored before it leaves its seat.
+        let seated = self.seated(id);
+        let mut versions = self.stored_versions(id);
+        versions.extend(seated);
+        versions
+    }
+
+    pub(super) fn stored_versions(&self, id: Id) -> Vec<Found> {
         let mut versions = Vec::new();
         // An owner completes its own uncommitted claim without the key lock. If it commits between
         // our reading the index and the heap, we find only the dead version; a second look finds
@@ -77,11 +85,13 @@ impl Heap {
 
     /// The version that this transaction wrote at `place`, if it is still there and current.
     pub fn own_version(&self, id: Id, place: Place) -> Option<Found> {
-        if place.generation != self.table.shape.generation {
-            return None;
-        }
+        let tid = match place {
+            Place::Stored { tid, generation } if generation == self.table.shape.generation => tid,
+            Place::Seated(_) => return self.seated(id).filter(|it| it.standing == Standing::Own),
+            _ => return None,
+        };
         let mut snapshot = dirty_snapshot();
-        let mut tuple = pg_sys::HeapTupleData { t_self: place.tid, ..Default::default() };
+        let mut tuple = pg_sys::HeapTupleData { t_self: tid, ..Default::default() };
         let mut buffer = 0;
         // SAFETY: the table has not been rewritten, so the page exists. A tuple that is found stays
         // pinned until it has been copied.
@@ -149,6 +159,7 @@ impl Heap {
     /// Lends every version in the table, dead ones too: a dirty scan could miss a row that moves.
     /// Values that are stored out of line read as NULL.
     pub fn scan_all(&self, mut visit: impl FnMut(&Row)) {
+        self.all_seated().for_each(|found| visit(&found.row));
         let flags = pg_sys::ScanOptions::SO_TYPE_SEQSCAN | pg_sys::ScanOptions::SO_ALLOW_STRAT;
         // SAFETY: a tuple stays pinned until the next is read.
         unsafe {
@@ -199,7 +210,7 @@ impl Heap {
     ///
     /// # Safety
     /// `tuple` is of this table, and outlives the result.
-    unsafe fn row(&self, tuple: pg_sys::HeapTuple, is_lasting: bool) -> Row {
+    pub(super) unsafe fn row(&self, tuple: pg_sys::HeapTuple, is_lasting: bool) -> Row {
         let layout = self.table.layout;
         let mut row = Row::new(layout);
         // SAFETY: the table's columns were checked against the layout.

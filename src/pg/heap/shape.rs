@@ -13,7 +13,7 @@ use std::rc::Rc;
 use std::sync::Once;
 
 pub struct Shape {
-    oid: Oid,
+    pub oid: Oid,
     pub generation: u32,
     pub is_distributed: bool,
     pub primary_key: Oid,

@@ -8,7 +8,13 @@ use std::ptr::null_mut;
 impl Heap {
     /// Raises a unique violation if the id is taken: the primary key has the last word.
     pub fn insert(&self, row: &Row) -> Place {
-        let tuple = self.form(row);
+        // SAFETY: the tuple is formed from the row.
+        unsafe { self.store(row, self.form(row)) }
+    }
+
+    /// # Safety
+    /// `tuple` came from `form(row)`, and is not used again.
+    pub(super) unsafe fn store(&self, row: &Row, tuple: pg_sys::HeapTuple) -> Place {
         // SAFETY: the tuple was formed for this table, which is locked for writing.
         unsafe {
             pg_sys::heap_insert(
@@ -25,6 +31,11 @@ impl Heap {
 
     /// `None` if another transaction changed the version first. Waits for a row lock.
     pub fn update(&self, old: &Found, row: &Row) -> Option<Place> {
+        if let Place::Seated(seat) = old.place {
+            let place = self.insert(row);
+            seat.leave();
+            return Some(place);
+        }
         let (tuple, mut tid) = (self.form(row), self.tid(old));
         let (mut failure, mut mode) = Default::default();
         // SAFETY: as in `insert`. The caller's snapshot keeps the old version from being removed.
@@ -58,6 +69,11 @@ impl Heap {
 
     /// False if another transaction changed the version first, or has locked it and `wait` is false.
     pub fn delete(&self, old: &Found, wait: bool) -> bool {
+        // Others must see a seated row until its transaction ends, even if that is prepared.
+        if let Place::Seated(_) = old.place {
+            let stored = self.update(old, &old.row);
+            return stored.is_some_and(|place| self.delete(&Found { place, ..*old }, wait));
+        }
         let (table, mut tid, mut failure) = (self.relation(), self.tid(old), Default::default());
         // SAFETY: as in `update`.
         unsafe {
@@ -92,11 +108,13 @@ impl Heap {
 
     fn tid(&self, old: &Found) -> pg_sys::ItemPointerData {
         assert!(self.table.access == Access::Write && old.row.has(self.table.layout));
-        assert_eq!(old.place.generation, self.table.shape.generation);
-        old.place.tid
+        match old.place {
+            Place::Stored { tid, generation } if generation == self.table.shape.generation => tid,
+            _ => panic!("a version is not from this table"),
+        }
     }
 
-    fn form(&self, row: &Row) -> pg_sys::HeapTuple {
+    pub(super) fn form(&self, row: &Row) -> pg_sys::HeapTuple {
         assert!(self.table.access == Access::Write && row.has(self.table.layout));
         let width = row.nulls.iter().rposition(|null| !null).map_or(1, |last| last + 1);
         let (values, nulls) = (row.values.as_ptr().cast_mut(), row.nulls.as_ptr().cast_mut());

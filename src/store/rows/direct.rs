@@ -35,12 +35,12 @@ impl Direct {
 }
 
 impl Rows for Direct {
-    fn versions(&self, id: Id) -> Vec<Found> {
-        self.heap.versions(id)
+    fn heap(&self) -> Option<&Heap> {
+        Some(&self.heap)
     }
 
-    fn own_version(&self, id: Id, place: Place) -> Option<Found> {
-        self.heap.own_version(id, place)
+    fn versions(&self, id: Id) -> Vec<Found> {
+        self.heap.versions(id)
     }
 
     fn wait_for(&self, version: &Found) {

@@ -1,11 +1,14 @@
 //! The two ways to fetch and write rows.
 
 mod direct;
+mod sight;
 pub mod statements;
 
+pub use sight::Sight;
+
 use super::Table;
-use crate::pg::Row;
-use crate::pg::heap::{self, Access, Found, Place};
+use crate::pg::heap::{self, Access, Found, Heap, Place};
+use crate::pg::{Row, seat};
 use crate::settings;
 use idem_rules::Result;
 use idem_rules::digest::Id;
@@ -13,11 +16,11 @@ use idem_rules::time::Time;
 
 /// A write that reports a lost race has changed nothing: the caller looks again.
 pub trait Rows {
+    /// The heap that has the rows, if they are read and written directly.
+    fn heap(&self) -> Option<&Heap>;
+
     /// Every version of a row that is, or may become, the current one.
     fn versions(&self, id: Id) -> Vec<Found>;
-
-    /// The version that this transaction wrote at `place`, if that is quicker than a lookup.
-    fn own_version(&self, id: Id, place: Place) -> Option<Found>;
 
     /// Waits until the transaction that is writing `version` ends. Hold no key lock.
     fn wait_for(&self, version: &Found);
@@ -44,21 +47,11 @@ pub trait Rows {
     fn is_collected_here(&self) -> bool;
 }
 
-impl dyn Rows {
-    /// Inserts a row in the place of an expired one. It is never an update, which a logical
-    /// subscriber would skip if it had already collected the old row.
-    pub fn replace(&self, expired: Option<&Found>, row: &Row) -> Result<Option<Place>> {
-        match expired {
-            Some(old) if !self.delete(old)? => Ok(None),
-            _ => self.insert(row),
-        }
-    }
-}
-
 impl Table {
     pub(super) fn open(&'static self, access: Access) -> Result<Box<dyn Rows>> {
         let opened = heap::Table::open(&self.layout, access)?;
-        Ok(if opened.is_distributed() || settings::force_statements() {
+        // A statement cannot finish a claim that was seated before the setting changed.
+        Ok(if opened.is_distributed() || settings::force_statements() && !seat::is_sitting() {
             Box::new(statements::Statements::new(self, opened))
         } else {
             Box::new(direct::Direct { table: self, heap: opened.into_heap()? })

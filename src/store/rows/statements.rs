@@ -4,7 +4,7 @@
 //! as it was fetched. Only idem's own names are ever put into a statement's text.
 
 use super::Rows;
-use crate::pg::heap::{self, Access, Found, Place};
+use crate::pg::heap::{self, Access, Found, Heap, Place};
 use crate::pg::{Datum, Row, Type, spi, types, xact};
 use crate::store::{ID, Table};
 use idem_rules::digest::Id;
@@ -120,6 +120,10 @@ impl Statements {
 }
 
 impl Rows for Statements {
+    fn heap(&self) -> Option<&Heap> {
+        None
+    }
+
     fn versions(&self, id: Id) -> Vec<Found> {
         let items = self.fetch(Datum::uuid(id.0), false);
         let versions = items.iter().zip(STANDINGS.iter().cycle()).filter_map(|(item, standing)| {
@@ -130,10 +134,6 @@ impl Rows for Statements {
             Some(Found::elsewhere(row, *standing))
         });
         versions.collect()
-    }
-
-    fn own_version(&self, _: Id, _: Place) -> Option<Found> {
-        None
     }
 
     fn wait_for(&self, version: &Found) {
@@ -147,7 +147,7 @@ impl Rows for Statements {
         let values: Vec<_> = (1..=fields.len()).map(|n| format!("${n}")).collect();
         let (table, values) = (self.table.name(), values.join(", "));
         let sql = format!("INSERT INTO idem.{table} VALUES ({values}) ON CONFLICT (id) DO NOTHING");
-        Ok((self.write(sql, &fields) > 0).then_some(Place::UNKNOWN))
+        Ok((self.write(sql, &fields) > 0).then_some(Place::Unknown))
     }
 
     fn update(&self, old: &Found, row: &Row) -> Result<Option<Place>> {
@@ -155,7 +155,7 @@ impl Rows for Statements {
         let set: Vec<_> =
             (1..fields.len()).map(|i| format!("{} = ${}", self.column(i), i + 1)).collect();
         let statement = format!("UPDATE idem.{} SET {}", self.table.name(), set.join(", "));
-        Ok(self.change(statement, old, fields)?.then_some(Place::UNKNOWN))
+        Ok(self.change(statement, old, fields)?.then_some(Place::Unknown))
     }
 
     fn delete(&self, old: &Found) -> Result<bool> {

@@ -1,0 +1,68 @@
+//! A lookup, and the right to act on what it found.
+
+use super::Rows;
+use crate::pg::Row;
+use crate::pg::heap::{Found, Life, Place};
+use crate::pg::lock::{self, KeyLock};
+use crate::pg::seat::Stamp;
+use idem_rules::Result;
+use idem_rules::digest::Id;
+use idem_rules::version::Standing;
+
+pub struct Sight<'a> {
+    pub versions: Vec<Found>,
+    rows: &'a dyn Rows,
+    id: Id,
+    basis: Basis,
+}
+
+enum Basis {
+    /// Any write may follow.
+    Locked { _lock: KeyLock },
+    /// There was no row, and one may be added if its seat has not been used since.
+    Absent(Stamp),
+    /// There was one committed version that nobody was changing. It may only be read.
+    Settled,
+}
+
+impl<'a> Sight<'a> {
+    pub fn locked(rows: &'a dyn Rows, id: Id) -> Self {
+        let basis = Basis::Locked { _lock: lock::key(id) };
+        Self { versions: rows.versions(id), rows, id, basis }
+    }
+
+    /// Looks without the key lock, which serves a new key and a replay. `None` for anything else.
+    pub fn glance(rows: &'a dyn Rows, id: Id) -> Option<Self> {
+        let (stamp, versions) = rows.heap()?.glance(id);
+        let basis = match &versions[..] {
+            [] => Basis::Absent(stamp?),
+            [only] if only.standing == Standing::Settled => Basis::Settled,
+            _ => return None,
+        };
+        Some(Self { versions, rows, id, basis })
+    }
+
+    pub fn is_locked(&self) -> bool {
+        matches!(self.basis, Basis::Locked { .. })
+    }
+
+    /// Adds a row, in the place of the `expired` version if there is one. That is never an update,
+    /// which a logical subscriber would skip if it had already collected the old row.
+    /// `None` if nothing was written: look again, under the lock.
+    pub fn add(&self, expired: Option<usize>, row: &Row, life: Life) -> Result<Option<Place>> {
+        match (&self.basis, expired) {
+            (Basis::Absent(stamp), _) => {
+                Ok(self.rows.heap().and_then(|heap| heap.add(*stamp, self.id, row, life)))
+            }
+            (Basis::Settled, _) => Ok(None),
+            (Basis::Locked { .. }, Some(i)) if !self.rows.delete(&self.versions[i])? => Ok(None),
+            (Basis::Locked { .. }, _) => self.rows.insert(row),
+        }
+    }
+
+    /// Gives up the lock, and waits until the transaction that is writing a version ends.
+    pub fn wait_for(self, version: usize) {
+        drop(self.basis);
+        self.rows.wait_for(&self.versions[version]);
+    }
+}
