@@ -9,15 +9,29 @@ use pgrx::pg_sys::{self, JsonbValue, jbvType};
 pub fn events(jsonb: &Datum) -> Option<impl Iterator<Item = Event<'_>>> {
     jsonb.get(pg_sys::JSONBOID)?;
     let root = Container::new(jsonb.as_bytes()?);
-    let mut opening = root.brackets().map(|[open, _]| open);
-    let mut open = vec![root];
-    Some(std::iter::from_fn(move || {
+    let opening = root.brackets().map(|[open, _]| open);
+    Some(Events { opening, current: Some(root), outer: Vec::new() })
+}
+
+struct Events<'a> {
+    opening: Option<Event<'static>>,
+    current: Option<Container<'a>>,
+    outer: Vec<Container<'a>>,
+}
+
+impl<'a> Iterator for Events<'a> {
+    type Item = Event<'a>;
+
+    // Inlined, its match and the reader's become one.
+    #[inline(always)]
+    fn next(&mut self) -> Option<Event<'a>> {
         super::system::check_for_interrupts();
-        if opening.is_some() {
-            return opening.take();
+        if self.opening.is_some() {
+            return self.opening.take();
         }
-        let Some((kind, is_key, data)) = open.last_mut()?.next() else {
-            return open.pop()?.brackets().map(|[_, close]| close);
+        let Some((kind, is_key, data)) = self.current.as_mut()?.next() else {
+            let ended = std::mem::replace(&mut self.current, self.outer.pop());
+            return ended?.brackets().map(|[_, close]| close);
         };
         Some(match kind {
             pg_sys::JENTRY_ISSTRING if is_key => Event::Key(data),
@@ -27,11 +41,11 @@ pub fn events(jsonb: &Datum) -> Option<impl Iterator<Item = Event<'_>>> {
             pg_sys::JENTRY_ISBOOL_TRUE => Event::Bool(true),
             pg_sys::JENTRY_ISNULL => Event::Null,
             _ => {
-                open.push(Container::new(data));
-                open.last()?.brackets().map(|[open, _]| open)?
+                self.outer.extend(self.current.replace(Container::new(data)));
+                self.current.as_ref()?.brackets().map(|[open, _]| open)?
             }
         })
-    }))
+    }
 }
 
 /// An array or object in its on-disk form, which pg_upgrade keeps the same in every version: a
@@ -77,6 +91,7 @@ impl<'a> Container<'a> {
     }
 
     /// The next item's kind, whether it is a key, and its bytes.
+    #[inline(always)]
     fn next(&mut self) -> Option<(u32, bool, &'a [u8])> {
         if self.read == self.entries.len() {
             return None;

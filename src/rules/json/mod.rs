@@ -59,6 +59,10 @@ fn needs_escape(byte: u8) -> bool {
 }
 
 fn write_escaped(out: &mut Vec<u8>, mut text: &[u8]) {
+    // With no early exit, many bytes are tested at once.
+    if !text.iter().fold(false, |any, &byte| any | needs_escape(byte)) {
+        return out.extend(text);
+    }
     while let Some(at) = text.iter().position(|&byte| needs_escape(byte)) {
         out.extend(&text[..at]);
         match text[at] {
