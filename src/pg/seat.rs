@@ -7,6 +7,7 @@
 use super::shared;
 use super::xact::{self, Listener, SubId};
 use idem_rules::digest::Id;
+use idem_rules::{Error, Result};
 use pgrx::pg_sys::{Oid, TransactionId};
 use pgrx::spinlock::PgSpinLock;
 use std::cell::RefCell;
@@ -143,7 +144,9 @@ pub(super) struct Visit(Seat);
 
 impl Drop for Visit {
     fn drop(&mut self) {
-        self.0.give_up(|role| role == Role::Visitor);
+        if !std::thread::panicking() {
+            self.0.give_up(|role| role == Role::Visitor);
+        }
     }
 }
 
@@ -212,6 +215,15 @@ impl Held {
 }
 
 impl Listener for Held {
+    /// The count of open claims refuses first. Were that ever wrong, an effect would commit with
+    /// no trace of its key.
+    fn before_commit() -> Result<()> {
+        match HELD.with_borrow(|all| all.iter().any(|held| held.role == Role::Sitting)) {
+            true => Err(Error::LeftOpen { claims: 1 }),
+            false => Ok(()),
+        }
+    }
+
     fn ended() {
         Self::rolled_back(0);
     }

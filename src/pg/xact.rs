@@ -53,7 +53,7 @@ pub fn commit_synchronously() {
     }
 }
 
-/// Waits, as a commit would, until the synchronous standbys have all that has committed here.
+/// Waits until the synchronous standbys have all that has committed here; not until they apply it.
 /// A commit whose own wait was cut short is visible although a failover would lose it.
 pub fn wait_for_standbys() {
     let stage = match synchronous_commit() {
@@ -86,9 +86,7 @@ pub fn wait_for_standbys() {
 /// Hears of transactions' ends. Only `before_commit` may fail or call PostgreSQL.
 pub trait Listener {
     /// Also before `PREPARE TRANSACTION`.
-    fn before_commit() -> Result<()> {
-        Ok(())
-    }
+    fn before_commit() -> Result<()>;
     fn ended();
     /// A subtransaction and all that began after it were rolled back.
     fn rolled_back(first: SubId);

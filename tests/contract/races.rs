@@ -53,6 +53,33 @@ fn racing_spends_accept_each_nonce_once() {
     );
 }
 
+/// With no round trips, a client is often stopped between its lookup and its write.
+#[test]
+fn clients_in_step_admit_each_key_and_nonce_once() {
+    const KEYS: usize = 30_000;
+    let db = Db::new();
+    let mut c = db.connect();
+    c.run("CREATE SEQUENCE admitted; CREATE SEQUENCE turn");
+    race(&db, 4, |_, c| {
+        c.run("SET synchronous_commit = off; SET idem.force_statements = off");
+        c.run(&format!(
+            "DO $$ DECLARE key int; BEGIN LOOP
+                 key := (nextval('turn') - 1) / 4;
+                 EXIT WHEN key >= {KEYS};
+                 IF key % 20 = 0 THEN
+                     PERFORM nextval('admitted') WHERE nonce_try_spend('s', key::text);
+                 ELSIF key % 2 = 0 THEN
+                     PERFORM nextval('admitted') WHERE idem_once('s', key::text) = 'execute';
+                 ELSIF (idem_claim('s', key::text, '')).outcome = 'execute' THEN
+                     PERFORM nextval('admitted'), idem_complete('s', key::text);
+                 END IF;
+                 COMMIT;
+             END LOOP; END $$"
+        ));
+    });
+    c.expect("SELECT last_value FROM admitted", &KEYS.to_string());
+}
+
 #[test]
 fn concurrent_replays_never_see_in_progress() {
     let db = Db::new();

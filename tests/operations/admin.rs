@@ -75,6 +75,9 @@ fn forget_keeps_running_claims_and_warns() {
         assert!(warning.starts_with("WARNING: could not forget 1 running"), "{warning}");
         other.expect(&format!("SELECT idem_once('s', '{key}')"), "in_progress");
     }
+    admin.execute("SELECT idem_forget('s')", &[]).unwrap();
+    let warning = warnings.lock().unwrap().pop().unwrap();
+    assert!(warning.starts_with("WARNING: could not forget 2 running"), "{warning}");
     app.expect("SELECT idem_forget('s')", "0");
     app.run(&format!("SELECT idem_complete('s', 'open'), idem_complete('s', 'leased', token => '{token}'); COMMIT"));
     other.expect("SELECT idem_forget('s')", "2");

@@ -2,8 +2,8 @@
 //!
 //! An index scan sets up far more than one lookup needs, and waits for a cache miss at each step
 //! of its search. This reads the same pages under the same locks, in the order that PostgreSQL's
-//! `nbtree/README` gives a reader. It writes nothing: were it to miss an entry, the insert that
-//! follows would fail.
+//! `nbtree/README` gives a reader. It writes nothing: were it to miss an entry, inserting the
+//! id again would fail.
 
 use super::Relation;
 use super::btree_page::{Page, Step};
@@ -36,8 +36,9 @@ unsafe extern "C-unwind" {
 /// keeps pages that vacuum deletes from being reused.
 pub unsafe fn find(index: &Relation, id: Id, mut visit: impl FnMut(ItemPointerData)) {
     let (index, key) = (index.0, u128::from_be_bytes(id.0));
-    // SAFETY: one page at a time is pinned, and it is read only while it is locked. A reader needs
-    // no table, which only a new root is logged with.
+    // SAFETY: one page at a time is pinned, and it is read only while it is locked. Others may
+    // still set its hints that an entry is dead; either value of those is right. Only a writer
+    // needs to name the table.
     unsafe {
         let mut buffer = pg_guard_ffi_boundary(|| {
             _bt_getroot(
