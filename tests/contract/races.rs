@@ -60,8 +60,12 @@ fn clients_in_step_admit_each_key_and_nonce_once() {
     let db = Db::new();
     let mut c = db.connect();
     c.run("CREATE SEQUENCE admitted; CREATE SEQUENCE turn");
-    race(&db, 4, |_, c| {
-        c.run("SET synchronous_commit = off; SET idem.force_statements = off");
+    race(&db, 4, |client, c| {
+        // One client always takes the key lock.
+        c.run(&format!(
+            "SET synchronous_commit = off; SET idem.force_statements = {}",
+            client == 0
+        ));
         c.run(&format!(
             "DO $$ DECLARE key int; BEGIN LOOP
                  key := (nextval('turn') - 1) / 4;

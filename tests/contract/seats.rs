@@ -74,7 +74,7 @@ fn others_see_what_a_savepoint_rollback_leaves() {
 
 #[test]
 fn keys_that_share_a_seat_do_not_meet() {
-    let (server, [mut c, mut second, mut third]) = server();
+    let (_server, [mut c, mut second, mut third]) = server();
     let pair = c.get(
         "SELECT FROM generate_series(1, 2000) i WHERE idem_once('s', i::text) IS NULL;
          SELECT min(key), max(key) FROM idem.claims GROUP BY right(id::text, 4) HAVING count(*) > 1 LIMIT 1",
@@ -82,16 +82,29 @@ fn keys_that_share_a_seat_do_not_meet() {
     let (a, b) = pair.split_once('|').unwrap();
     let on = |key: &str, sql: &str| sql.replace("'k'", &format!("'{key}'"));
     c.run("TRUNCATE idem.claims");
-    c.run("CREATE DATABASE another");
-    let mut elsewhere = server.connect("another");
-    elsewhere.run("CREATE EXTENSION idem");
-
     c.expect(&on(a, &format!("BEGIN; {CLAIM}; {STORED}")), "execute\n0");
     second.expect(&on(b, &format!("BEGIN; {CHANGED}; {STORED}")), "execute\n1");
-    elsewhere.expect(&on(a, ONCE), "execute");
     third.steps(&[(&on(a, CLAIM), "in_progress"), (&on(b, CLAIM), "mismatch")]);
     c.run(&on(a, &format!("{COMPLETE}; COMMIT")));
     third.steps(&[(&on(a, CLAIM), "replay"), (&on(b, CHANGED), "in_progress")]);
+}
+
+#[test]
+fn copy_of_a_database_does_not_see_its_claims() {
+    let (server, [mut c]) = server();
+    c.run("CREATE DATABASE copy TEMPLATE postgres");
+    c.expect(&format!("BEGIN; {CLAIM}"), "execute");
+    server.connect("copy").expect(ONCE, "execute");
+}
+
+#[test]
+fn transaction_seats_one_claim_at_a_time() {
+    let (_server, [mut c]) = server();
+    c.steps(&[
+        (&format!("BEGIN; {CLAIM}; {COMPLETE}; {STORED}"), "execute\nt\n1"),
+        ("SELECT count(idem_claim('s', i::text, '')) FROM generate_series(1, 10) i", "10"),
+        (STORED, "10"),
+    ]);
 }
 
 #[test]
@@ -109,20 +122,25 @@ fn claim_is_held_whether_or_not_its_row_fits_a_seat() {
 }
 
 #[test]
-fn key_cannot_be_seated_between_a_locked_lookup_and_its_insert() {
-    let (_server, [mut gate, mut first, second]) = server();
-    gate.run(
-        "CREATE FUNCTION pause() RETURNS trigger LANGUAGE plpgsql
-         AS $$ BEGIN PERFORM pg_advisory_xact_lock(1); RETURN NULL; END $$;
-         CREATE TRIGGER pause BEFORE INSERT ON idem.claims EXECUTE FUNCTION pause();
-         SELECT pg_advisory_lock(1)",
-    );
-    first.run("SET idem.force_statements = on; BEGIN");
-    let first = first.block_on(CLAIM);
-    let second = second.block_on(ONCE);
-    gate.run("SELECT pg_advisory_unlock(1)");
-    let (outcome, _open) = first.finish();
-    assert_eq!((outcome, second.finish().0), ("execute".into(), "in_progress".into()));
+fn nobody_writes_between_a_locked_lookup_and_its_write() {
+    for outcome in ["execute", "recover"] {
+        let (_server, [mut gate, mut first, second]) = server();
+        if outcome == "recover" {
+            gate.lease("k", INSTANT);
+        }
+        gate.run(
+            "CREATE FUNCTION pause() RETURNS trigger LANGUAGE plpgsql
+             AS $$ BEGIN PERFORM pg_advisory_xact_lock(1); RETURN NULL; END $$;
+             CREATE TRIGGER pause BEFORE INSERT OR UPDATE ON idem.claims EXECUTE FUNCTION pause();
+             SELECT pg_advisory_lock(1)",
+        );
+        first.run("SET idem.force_statements = on; BEGIN");
+        let first = first.block_on(CLAIM);
+        let second = second.block_on(LEASE);
+        gate.run("SELECT pg_advisory_unlock(1)");
+        let (answer, _open) = first.finish();
+        assert_eq!((answer, second.finish().0), (outcome.into(), "in_progress".into()));
+    }
 }
 
 #[test]
