@@ -3,8 +3,12 @@
 //! Arguments name the sections to run; the default is `targets`.
 
 mod chart;
+mod collector;
+mod grid;
 mod large;
+mod looped;
 mod measure;
+mod operations;
 mod server;
 mod wire;
 
@@ -35,7 +39,8 @@ fn main() {
 
     let mut bench = Bench::new(cluster);
     for section in sections {
-        bench.heading(&section);
+        println!("\n### {section}");
+        bench.end_table();
         match section.as_str() {
             "server" => server::targets(&mut bench),
             "targets" => {
@@ -45,10 +50,10 @@ fn main() {
             }
             "sizes" => server::sizes(&mut bench),
             "functions" => server::functions(&mut bench),
+            "keys" => server::keys(&mut bench),
             "clients" => wire::clients(&mut bench),
-            "collector" => large::collector(&mut bench),
-            "large" => large::ten_million(&mut bench, "ordered_key"),
-            "large-random" => large::ten_million(&mut bench, "random_key"),
+            "collector" => collector::run(&mut bench),
+            "large" => large::run(&mut bench),
             _ => panic!("no section {section}: docs/performance.md lists them"),
         }
     }

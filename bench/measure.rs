@@ -8,6 +8,7 @@ const ROUNDS: usize = 5;
 pub struct Bench {
     pub cluster: Cluster,
     pub conn: Conn,
+    is_in_table: bool,
     /// Each comparison's name, and how many times as fast idem was.
     pub results: Vec<(String, f64)>,
 }
@@ -25,19 +26,19 @@ impl Bench {
     pub fn new(cluster: Cluster) -> Self {
         let mut conn = cluster.connect("postgres");
         conn.run("SET synchronous_commit = off");
-        Self { cluster, conn, results: Vec::new() }
+        Self { cluster, conn, is_in_table: false, results: Vec::new() }
     }
 
-    pub fn heading(&self, section: &str) {
-        println!("\n### {section}\n");
-        println!("| Work | idem, µs | Against | µs | Speed | WAL bytes |");
-        println!("|---|--:|---|--:|--:|--:|");
+    /// The next comparison starts a new table.
+    pub fn end_table(&mut self) {
+        self.is_in_table = false;
+        println!();
     }
 
     pub fn empty_tables(&mut self) {
         self.conn.run(
             "TRUNCATE idem.claims, idem.nonces, idem.tokens, baseline.keys, baseline.nonces, \
-             hand_tokens, payments",
+             hand_leases, hand_tokens, payments",
         );
     }
 
@@ -58,8 +59,8 @@ impl Bench {
         })
     }
 
-    /// Prints a row for each peer of the first side, which is idem. Sides take turns to go first.
-    pub fn compare(&mut self, work: &str, sides: &[Side]) {
+    /// Each side's median, and its time as text. Sides take turns to go first.
+    pub fn measure(&mut self, sides: &[Side]) -> Vec<(Cost, String)> {
         let mut costs = vec![Vec::new(); sides.len()];
         for round in 0..ROUNDS {
             for turn in 0..sides.len() {
@@ -67,7 +68,16 @@ impl Bench {
                 costs[side].push(sides[side].1(self));
             }
         }
-        let summaries: Vec<_> = costs.into_iter().map(summarise).collect();
+        costs.into_iter().map(summarise).collect()
+    }
+
+    /// Prints a row for each peer of the first side, which is idem.
+    pub fn compare(&mut self, work: &str, sides: &[Side]) {
+        let summaries = self.measure(sides);
+        if !std::mem::replace(&mut self.is_in_table, true) {
+            println!("| Work | idem, µs | Against | µs | Speed | WAL bytes |");
+            println!("|---|--:|---|--:|--:|--:|");
+        }
         let (ours, our_text) = &summaries[0];
         if sides.len() == 1 {
             println!("| {work} | {our_text} | | | | |");

@@ -50,6 +50,31 @@ BEGIN
     RETURN payment;
 END $$;
 
+-- An effect with a result of any size, which the caller supplies.
+CREATE FUNCTION receipt(account_id bigint, amount numeric, result jsonb) RETURNS jsonb LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO payments (account_id, amount) VALUES ($1, $2);
+    RETURN result;
+END $$;
+SELECT idem_protect('receipt(bigint,numeric,jsonb)', scope => '{account_id}', ignore => '{result}');
+
+CREATE FUNCTION receipt_by_hand(key text, account_id bigint, amount numeric, result jsonb) RETURNS jsonb
+LANGUAGE plpgsql AS $$
+DECLARE
+    scope text := 'receipt:' || account_id;
+    claim record := baseline.claim(scope, key, account_id || ':' || amount);
+    done boolean;
+BEGIN
+    IF claim.outcome = 'replay' THEN
+        RETURN claim.response;
+    ELSIF claim.outcome <> 'execute' THEN
+        RAISE EXCEPTION '%', claim.outcome;
+    END IF;
+    result := receipt(account_id, amount, result);
+    done := baseline.complete(scope, key, result);
+    RETURN result;
+END $$;
+
 -- Tokens and leases by hand, which baseline.sql does not have.
 CREATE TABLE hand_tokens (digest bytea PRIMARY KEY, expires_at timestamptz, used boolean, payload jsonb);
 CREATE INDEX ON hand_tokens (expires_at);
@@ -70,4 +95,34 @@ BEGIN
     UPDATE hand_tokens SET used = true
     WHERE digest = sha256(convert_to(scope || ':' || token, 'UTF8')) AND NOT used AND expires_at > now()
     RETURNING payload INTO result;
+END $$;
+
+-- A lease needs a token, to refuse an owner who was taken over, and an index to find lapsed claims.
+CREATE TABLE hand_leases (
+    scope text COLLATE "C", key text COLLATE "C", fingerprint bytea NOT NULL, expires_at timestamptz NOT NULL,
+    lease_until timestamptz, token uuid, progress jsonb, response jsonb, PRIMARY KEY (scope, key));
+CREATE INDEX ON hand_leases (expires_at);
+CREATE INDEX ON hand_leases (lease_until) WHERE lease_until IS NOT NULL;
+CREATE FUNCTION hand_lease(s text, k text, request text, lease interval, OUT token uuid, OUT progress jsonb)
+LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO hand_leases AS c
+    VALUES (s, k, sha256(convert_to(request, 'UTF8')), clock_timestamp() + '7 days', clock_timestamp() + lease, gen_random_uuid())
+    ON CONFLICT (scope, key) DO UPDATE SET token = excluded.token, lease_until = excluded.lease_until
+        WHERE c.lease_until < clock_timestamp() AND c.fingerprint = excluded.fingerprint
+    RETURNING c.token, c.progress INTO token, progress;
+END $$;
+CREATE FUNCTION hand_checkpoint(s text, k text, owner uuid, saved jsonb, lease interval) RETURNS boolean
+LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE hand_leases SET progress = saved, lease_until = clock_timestamp() + lease, expires_at = clock_timestamp() + '7 days'
+    WHERE scope = s AND key = k AND token = owner;
+    RETURN FOUND;
+END $$;
+CREATE FUNCTION hand_complete(s text, k text, owner uuid, result jsonb) RETURNS boolean
+LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE hand_leases SET response = result, expires_at = clock_timestamp() + '1 day', lease_until = NULL, token = NULL, progress = NULL
+    WHERE scope = s AND key = k AND token = owner;
+    RETURN FOUND;
 END $$;

@@ -1,11 +1,13 @@
 //! Work through real connections, with durable commits.
 
 use crate::measure::{Bench, Cost};
+use crate::operations::{ALL, Operation, VARIABLES};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 const IDEM: (&str, &str) = ("idem_claim", "idem_complete");
 const BASELINE: (&str, &str) = ("baseline.claim", "baseline.complete");
 const TRANSACTIONS: usize = 16_000;
+const NEW_KEYS: usize = 1_000_000_000_000_000_000;
 
 fn five_statements((claim, complete): (&str, &str)) -> String {
     format!(
@@ -21,21 +23,25 @@ fn five_statements((claim, complete): (&str, &str)) -> String {
 fn pgbench(clients: usize, script: &str) -> impl Fn(&mut Bench) -> Cost {
     move |bench| {
         bench.empty_tables();
-        let file = bench.cluster.data.join("script");
-        std::fs::write(&file, format!("\\set key random(1, 1000000000000000000)\n{script}"))
-            .unwrap();
-        let each = TRANSACTIONS / clients.max(4);
-        let mut command = bench.cluster.client("pgbench");
-        command.args(["-n", "-M", "prepared", "--random-seed=1", "-f"]).arg(file);
-        command.args([format!("-c{clients}"), format!("-t{each}"), "postgres".into()]);
-        let mut report = String::new();
-        let cost = bench.time(|_| {
-            report = harness::run(&mut command);
-            each * clients
-        });
-        let rate = report.split("tps = ").nth(1).and_then(|rest| rest.split(' ').next()).unwrap();
-        Cost { microseconds: 1e6 / rate.parse::<f64>().unwrap(), ..cost }
+        run_pgbench(bench, clients, NEW_KEYS, script)
     }
+}
+
+/// The script's `:key` is a random one of `keys`.
+fn run_pgbench(bench: &mut Bench, clients: usize, keys: usize, script: &str) -> Cost {
+    let file = bench.cluster.data.join("script");
+    std::fs::write(&file, format!("\\set key random(1, {keys})\n{script}")).unwrap();
+    let each = TRANSACTIONS / clients.max(4);
+    let mut command = bench.cluster.client("pgbench");
+    command.args(["-n", "-M", "prepared", "--random-seed=1", "-f"]).arg(file);
+    command.args([format!("-c{clients}"), format!("-t{each}"), "postgres".into()]);
+    let mut report = String::new();
+    let cost = bench.time(|_| {
+        report = harness::run(&mut command);
+        each * clients
+    });
+    let rate = report.split("tps = ").nth(1).and_then(|rest| rest.split(' ').next()).unwrap();
+    Cost { microseconds: 1e6 / rate.parse::<f64>().unwrap(), ..cost }
 }
 
 fn through_pgbench(bench: &mut Bench, clients: usize) {
@@ -90,19 +96,35 @@ fn storm((claim, complete): (&str, &str)) -> impl Fn(&mut Bench) -> Cost {
     }
 }
 
-fn first_call((claim, complete): (&str, &str)) -> impl Fn(&mut Bench) -> Cost {
-    const CONNECTIONS: usize = 40;
-    move |bench| {
-        bench.empty_tables();
-        let mut conns: Vec<_> =
-            (0..CONNECTIONS).map(|_| bench.cluster.connect("postgres")).collect();
-        bench.time(|_| {
-            for (key, conn) in conns.iter_mut().enumerate() {
-                conn.run(&format!("SELECT * FROM {claim}('s', '{key}', 'pay'); SELECT {complete}('s', '{key}', '1')"));
-            }
-            CONNECTIONS
-        })
+/// Makes `step(key)` do one side of an operation, on empty tables. Returns how many keys it takes.
+fn prepare_step(bench: &mut Bench, operation: &Operation, side: usize) -> usize {
+    const OLD_KEYS: usize = 10_000;
+    let define = |bench: &mut Bench, body: &str| {
+        let response = bench.conn.get("SELECT payload(200)");
+        bench.conn.run(&format!(
+            "CREATE OR REPLACE FUNCTION step(key bigint) RETURNS void LANGUAGE plpgsql AS $$
+             DECLARE s text := 'acct:' || key % 1000; k text := key;
+                 j jsonb := '{response}'; b bytea := '{response}'; {VARIABLES}
+             BEGIN {body} END $$"
+        ));
+    };
+    bench.empty_tables();
+    if let Some(before) = operation.after {
+        define(bench, before.sides[side]);
+        bench.conn.run(&format!("SELECT count(step(n)) FROM generate_series(1, {OLD_KEYS}) n"));
     }
+    define(bench, operation.sides[side]);
+    if operation.after.is_some() { OLD_KEYS } else { NEW_KEYS }
+}
+
+fn first_call(bench: &mut Bench, operation: &Operation, side: usize) -> Cost {
+    const CONNECTIONS: usize = 40;
+    prepare_step(bench, operation, side);
+    let mut conns: Vec<_> = (0..CONNECTIONS).map(|_| bench.cluster.connect("postgres")).collect();
+    bench.time(|_| {
+        (1..).zip(&mut conns).for_each(|(key, conn)| conn.run(&format!("SELECT step({key})")));
+        CONNECTIONS
+    })
 }
 
 pub fn targets(bench: &mut Bench) {
@@ -113,8 +135,13 @@ pub fn targets(bench: &mut Bench) {
 pub fn clients(bench: &mut Bench) {
     through_pgbench(bench, 1);
     through_pgbench(bench, 64);
-    bench.compare(
-        "first claim + complete of a connection",
-        &[("", &first_call(IDEM)), ("`baseline.claim`", &first_call(BASELINE))],
-    );
+    let mut grid = bench.grid(&ALL);
+    for (name, clients) in [("1 client", 1), ("8 clients", 8), ("64 clients", 64)] {
+        grid.column(name, |bench, operation, side| {
+            let keys = prepare_step(bench, operation, side);
+            run_pgbench(bench, clients, keys, "SELECT step(:key);")
+        });
+    }
+    grid.column("First call", first_call);
+    grid.print();
 }
