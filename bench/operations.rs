@@ -131,6 +131,21 @@ const PROTECTED_JSON_REPLAY: Operation = Operation {
     ..PROTECTED_JSON
 };
 
+const PROTECTED_ROWS: Operation = Operation {
+    name: "protected function of rows",
+    sides: [
+        "SELECT count(*) INTO n FROM lines_once(k, 42, j);",
+        "SELECT count(*) INTO n FROM lines_by_hand(k, 42, j);",
+    ],
+    ..CLAIM
+};
+
+const PROTECTED_ROWS_REPLAY: Operation = Operation {
+    name: "protected function of rows, replay",
+    after: Some(&PROTECTED_ROWS),
+    ..PROTECTED_ROWS
+};
+
 pub const NONCE: Operation = Operation {
     name: "nonce",
     sides: ["ASSERT nonce_try_spend(s, k, now());", "ASSERT baseline.spend(s, k);"],
@@ -158,7 +173,7 @@ const TOKEN: Operation = Operation {
     ..CLAIM
 };
 
-pub const ALL: [&Operation; 13] = [
+pub const ALL: [&Operation; 15] = [
     &CLAIM,
     &REPLAY,
     &RELEASE,
@@ -170,6 +185,8 @@ pub const ALL: [&Operation; 13] = [
     &PROTECTED_REPLAY,
     &PROTECTED_JSON,
     &PROTECTED_JSON_REPLAY,
+    &PROTECTED_ROWS,
+    &PROTECTED_ROWS_REPLAY,
     &NONCE,
     &TOKEN,
 ];

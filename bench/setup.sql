@@ -18,7 +18,7 @@ ALTER TABLE work ALTER keys SET STORAGE EXTERNAL, ALTER scopes SET STORAGE EXTER
 -- JSON of about this many bytes, which compresses as real responses do.
 CREATE FUNCTION payload(bytes integer) RETURNS jsonb LANGUAGE sql IMMUTABLE AS $$
     SELECT coalesce(jsonb_agg(jsonb_build_object(
-        'id', md5(i::text), 'amount', i * 37 % 10000 / 100.0::numeric(4, 1), 'status', 'succeeded')), '{}')
+        'id', md5(i::text), 'amount', i * 37 % 10000 / 100.0::numeric(4, 1), 'status', 'succeeded')), '[]')
     FROM generate_series(1, bytes / 98) i
 $$;
 
@@ -73,6 +73,31 @@ BEGIN
     result := receipt(account_id, amount, result);
     done := baseline.complete(scope, key, result);
     RETURN result;
+END $$;
+
+CREATE TYPE line_item AS (id text, amount numeric, status text);
+CREATE FUNCTION lines(account_id bigint, result jsonb) RETURNS SETOF line_item LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO payments (account_id) VALUES ($1);
+    RETURN QUERY SELECT * FROM jsonb_populate_recordset(NULL::line_item, result);
+END $$;
+SELECT idem_protect('lines(bigint,jsonb)', scope => '{account_id}', ignore => '{result}');
+
+CREATE FUNCTION lines_by_hand(key text, account_id bigint, result jsonb) RETURNS SETOF line_item
+LANGUAGE plpgsql AS $$
+DECLARE
+    scope text := 'lines:' || account_id;
+    claim record := baseline.claim(scope, key, account_id::text);
+    stored jsonb := claim.response;
+    done boolean;
+BEGIN
+    IF claim.outcome = 'execute' THEN
+        SELECT coalesce(jsonb_agg(l), '[]') INTO stored FROM lines(account_id, result) l;
+        done := baseline.complete(scope, key, stored);
+    ELSIF claim.outcome <> 'replay' THEN
+        RAISE EXCEPTION '%', claim.outcome;
+    END IF;
+    RETURN QUERY SELECT * FROM jsonb_populate_recordset(NULL::line_item, stored);
 END $$;
 
 -- Tokens and leases by hand, which baseline.sql does not have.

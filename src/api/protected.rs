@@ -2,7 +2,8 @@
 //! beneath them.
 
 use super::admit;
-use crate::pg::{Call, Datum, Type, catalog, export, types, value};
+use crate::pg::{Call, Datum, KeptJsonb, Type, catalog, export, types, value};
+use crate::settings;
 use crate::store::claim_row::{Key, Response};
 use crate::store::claims::{Mode, Outcome, Request};
 use crate::store::owner::Owner;
@@ -12,6 +13,9 @@ use idem_rules::{Error, Result, parts, result};
 
 export!(idem_enter, idem_finish, idem_finish_rows, idem_encode);
 export!(idem_replay, idem_replay_rows, idem_replayed, idem_mutable_defaults);
+
+/// A wrapper passes its stored result as a bytea. This one stands for the jsonb that was just found.
+const FOUND_JSONB: &[u8] = b"j";
 
 /// The stored result, or NULL if the function is to run.
 fn idem_enter(call: &Call) -> Result<Datum> {
@@ -34,12 +38,17 @@ fn idem_enter(call: &Call) -> Result<Datum> {
         Outcome::Execute { .. } | Outcome::Recover { .. } => Ok(Datum::NULL),
         Outcome::InProgress { retry_after } => Err(Error::InProgress { retry_after }),
         Outcome::Mismatch => Err(Error::Mismatch),
-        Outcome::Replay(Response { body, format, .. }) => {
-            if body.is_null() || format.as_bytes() != Some(result::FORMAT) {
-                return Err(Error::NotReplayable("the stored result is in an unknown format"));
-            }
+        Outcome::Replay(Response { json, body, format }) => {
+            let stored = match format.as_bytes() {
+                Some(result::FORMAT) if !body.is_null() => body,
+                Some(result::JSONB_FORMAT) => {
+                    transaction::swap_found_jsonb(KeptJsonb::new(&json));
+                    Datum::bytea(FOUND_JSONB)
+                }
+                _ => return Err(Error::NotReplayable("the stored result is in an unknown format")),
+            };
             transaction::set_replayed(Some(true));
-            Ok(body)
+            Ok(stored)
         }
     }
 }
@@ -50,14 +59,16 @@ fn encode(row: &Datum) -> Datum {
     Datum::bytea(encoded)
 }
 
+fn encoded(body: Datum) -> Response {
+    Response { body, format: Datum::text(result::FORMAT), ..Response::EMPTY }
+}
+
 /// Stores a result, unless the call is untracked.
-fn store(call: &Call, body: impl FnOnce() -> Datum) -> Result<()> {
+fn store(call: &Call, response: impl FnOnce() -> Response) -> Result<()> {
     let is_tracked = call.bytes(1).is_some();
     if is_tracked {
         let (scope, key) = call.scope_and_key(0)?;
-        let response =
-            Response { json: Datum::NULL, body: body(), format: Datum::text(result::FORMAT) };
-        Owner { id: Id::new(Domain::Protected, scope, key), token: None }.complete(&response)?;
+        Owner { id: Id::new(Domain::Protected, scope, key), token: None }.complete(&response())?;
     }
     transaction::set_replayed(is_tracked.then_some(false));
     Ok(())
@@ -66,7 +77,13 @@ fn store(call: &Call, body: impl FnOnce() -> Datum) -> Result<()> {
 /// Stores a value, and passes it on.
 fn idem_finish(call: &Call) -> Result<Datum> {
     let result = call.any(2);
-    store(call, || encode(&result))?;
+    // A jsonb that is over the limit may be under it as text.
+    if result.is_of(types::JSONB) && result.size() <= Some(settings::max_response_size()) {
+        let format = Datum::text(result::JSONB_FORMAT);
+        store(call, || Response { json: result, format, ..Response::EMPTY })?;
+    } else {
+        store(call, || encoded(encode(&result)))?;
+    }
     Ok(result)
 }
 
@@ -74,7 +91,7 @@ fn idem_finish(call: &Call) -> Result<Datum> {
 fn idem_finish_rows(call: &Call) -> Result<Datum> {
     let rows = call.byteas(2).ok_or(Error::Null("rows"))?;
     let body = Datum::bytea(rows.iter().filter_map(Datum::as_bytes).collect::<Vec<_>>().concat());
-    store(call, || body)?;
+    store(call, || encoded(body))?;
     Ok(body)
 }
 
@@ -82,15 +99,33 @@ fn idem_encode(call: &Call) -> Result<Datum> {
     Ok(encode(&call.any(0)))
 }
 
-fn stored_rows(call: &Call, ty: Type) -> Result<impl Iterator<Item = Result<Datum>>> {
-    let rows = result::decode(call.bytes(0).ok_or(Error::Null("stored"))?);
-    let mut writer = value::Writer::default();
-    Ok(rows.map(move |row| writer.rebuild(&row?, ty)))
+/// The argument `stored`: encoded rows, or the jsonb that it stands for.
+fn stored(call: &Call) -> Result<Datum> {
+    let stored = call.argument(0, types::BYTEA);
+    // By its size first, so that a long one is not read twice.
+    let size = stored.size().ok_or(Error::Null("stored"))?;
+    if size != FOUND_JSONB.len() || stored.as_bytes() != Some(FOUND_JSONB) {
+        return Ok(stored);
+    }
+    let found = transaction::swap_found_jsonb(None);
+    Ok(found.ok_or(Error::NotReplayable("the stored result is damaged"))?.datum())
+}
+
+fn rows(stored: &Datum, ty: Type) -> impl Iterator<Item = Result<Datum>> {
+    let jsonb = stored.is_of(types::JSONB).then(|| Ok(value::exact(stored)));
+    let encoded = stored.is_of(types::BYTEA).then(|| stored.as_bytes()).flatten();
+    let mut writer = value::Writer::new(ty);
+    let values = jsonb.into_iter().chain(result::decode(encoded.unwrap_or_default()));
+    values.map(move |row| writer.rebuild(&row?))
 }
 
 fn idem_replay(call: &Call) -> Result<Datum> {
     let ty = value::record_type(&call.any(1)).unwrap_or_else(|| call.result_type());
-    let mut rows = stored_rows(call, ty)?;
+    let stored = stored(call)?;
+    if stored.is_of(types::JSONB) && ty.oid == types::JSONB {
+        return Ok(stored);
+    }
+    let mut rows = rows(&stored, ty);
     match (rows.next().transpose()?, rows.next()) {
         (Some(row), None) => Ok(row),
         _ => Err(Error::NotReplayable("the stored result is a set")),
@@ -98,7 +133,7 @@ fn idem_replay(call: &Call) -> Result<Datum> {
 }
 
 fn idem_replay_rows(call: &Call) -> Result<Datum> {
-    call.set(stored_rows(call, call.result_type())?)
+    call.set(rows(&stored(call)?, call.result_type()))
 }
 
 fn idem_replayed(_: &Call) -> Result<Datum> {

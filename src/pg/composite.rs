@@ -11,7 +11,7 @@ const NARROW: usize = 20;
 
 #[derive(Clone, Copy)]
 pub struct Type {
-    pub(super) oid: Oid,
+    pub oid: Oid,
     pub(super) modifier: i32,
 }
 

@@ -28,7 +28,7 @@ pub mod xact;
 
 pub use call::Call;
 pub use composite::Type;
-pub use datum::Datum;
+pub use datum::{Datum, KeptJsonb};
 pub(crate) use entry::export;
 pub use entry::{function_entry, plain_entry};
 pub use pgrx::pg_sys::Oid;

@@ -11,6 +11,10 @@ use std::ops::Range;
 /// The `format` of a claim whose body is in this form.
 pub const FORMAT: &[u8] = b"idem.result.1";
 
+/// The `format` of a claim whose result is one jsonb, kept as its response. Parsing it again would
+/// take ten times as long as reading it.
+pub const JSONB_FORMAT: &[u8] = b"idem.jsonb.1";
+
 const MAX_DEPTH: usize = 256;
 const MAX_DIMENSIONS: u32 = 6;
 

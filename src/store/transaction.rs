@@ -1,5 +1,6 @@
 //! All that a backend remembers. None of it outlives the transaction.
 
+use crate::pg::KeptJsonb;
 use crate::pg::heap::Place;
 use crate::pg::xact::{self, Listener, SubId};
 use idem_rules::claim::Token;
@@ -21,6 +22,7 @@ struct State {
     inherited: BTreeSet<[u8; 16]>,
     is_durable: bool,
     replayed: Option<bool>,
+    found_jsonb: Option<KeptJsonb>,
 }
 
 thread_local! {
@@ -78,6 +80,12 @@ pub fn set_replayed(replayed: Option<bool>) {
     change(|state| state.replayed = replayed);
 }
 
+/// Passes a stored result from one statement of a wrapper to the next, and returns what was there.
+pub fn swap_found_jsonb(mut jsonb: Option<KeptJsonb>) -> Option<KeptJsonb> {
+    change(|state| std::mem::swap(&mut state.found_jsonb, &mut jsonb));
+    jsonb
+}
+
 impl Listener for State {
     fn before_commit() -> Result<()> {
         Self::back_at_top();
@@ -96,9 +104,10 @@ impl Listener for State {
     }
 
     fn rolled_back(first: SubId) {
-        STATE.with_borrow_mut(
-            |state| while state.open_under.pop_if(|(at, _)| *at >= first).is_some() {},
-        );
+        STATE.with_borrow_mut(|state| {
+            while state.open_under.pop_if(|(at, _)| *at >= first).is_some() {}
+            state.found_jsonb = None;
+        });
     }
 
     fn back_at_top() {

@@ -154,6 +154,45 @@ fn large_result_outlives_the_row_that_it_came_from() {
     conn.expect("SELECT md5(data) FROM f_once('k', 1)", &expected);
 }
 
+const RETURNS_JSONB: &str = "
+    CREATE FUNCTION f(a int, j jsonb) RETURNS jsonb LANGUAGE sql AS 'SELECT ran(); SELECT j';
+    SELECT idem_protect('f'::regproc, '{a}', ignore => '{j}')";
+
+#[test]
+fn jsonb_results_of_any_size_replay_side_by_side() {
+    let (_db, mut conn) = database(RETURNS_JSONB);
+    conn.run(
+        "CREATE TABLE results AS SELECT row_number() OVER () :: int AS a, j
+         FROM (VALUES (NULL), ('null'), ('\"j\"'), ('1.50'), (to_jsonb(repeat('x', 9000))),
+                      ((SELECT jsonb_agg(md5(i::text)) FROM generate_series(1, 9999) i))) v(j)",
+    );
+    for (given, replayed) in [("j", "f"), ("'0'", "t")] {
+        conn.expect(
+            &format!(
+                "SELECT DISTINCT f_once('k', a, {given})::text IS NOT DISTINCT FROM j::text, idem_replayed()
+                 FROM results"
+            ),
+            &format!("t|{replayed}"),
+        );
+    }
+    assert_eq!(runs(&mut conn), 6);
+    // Nothing is left for a later caller to pick up.
+    conn.expect("SELECT f_once('k', 4, NULL); SELECT idem.replay('j', NULL::jsonb)", "ID007");
+}
+
+#[test]
+fn jsonb_result_is_within_the_limit_if_its_text_is() {
+    let (_db, mut conn) = database(RETURNS_JSONB);
+    conn.run("SET idem.max_response_size = 400");
+    let ones = |count| {
+        format!(
+            "SELECT jsonb_array_length(f_once('k', {count}, to_jsonb(array_fill(1, '{{{count}}}'))))"
+        )
+    };
+    runs_once(&mut conn, &ones(100), "100");
+    conn.expect(&ones(200), "54000");
+}
+
 #[test]
 fn names_and_text_work_in_another_server_encoding() {
     let mut conn = Db::empty("ENCODING LATIN1").connect();

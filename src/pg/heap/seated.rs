@@ -1,6 +1,7 @@
 //! Adding a row through its seat, and reading the rows that are seated.
 
 use super::{Found, Heap, Place};
+use crate::pg::datum::allocate_copy;
 use crate::pg::seat::{self, Name, Seat, Stamp};
 use crate::pg::{Row, catalog};
 use idem_rules::digest::Id;
@@ -66,9 +67,7 @@ impl Heap {
         // SAFETY: the tuple was formed for this table, whose columns both sides have checked. The
         // row points into an aligned copy of it, in the current memory context.
         let row = unsafe {
-            let copy = pg_sys::palloc(seated.tuple.len()).cast::<u8>();
-            copy.copy_from_nonoverlapping(seated.tuple.as_ptr(), seated.tuple.len());
-            let (t_len, t_data) = (seated.tuple.len() as u32, copy.cast());
+            let (t_len, t_data) = (seated.tuple.len() as u32, allocate_copy(&seated.tuple).cast());
             self.row(
                 &mut pg_sys::HeapTupleData { t_len, t_data, ..Default::default() },
                 seated.is_own,

@@ -1,5 +1,6 @@
 //! Converts datums of any type to and from [`Value`](idem_rules::value::Value)s.
 
+mod plan;
 mod read;
 mod write;
 
