@@ -1,12 +1,41 @@
 //! What a release stored must replay in every later one.
 
-use harness::Db;
+use harness::{Conn, Db};
 
 #[test]
-fn every_kind_of_record_from_0_1_0_still_counts() {
+fn records_and_grants_from_0_1_0_survive_an_update() {
+    let db = Db::empty("");
+    let (mut conn, role) = (db.connect(), db.new_role());
+    let shared = conn.get("SELECT setting FROM pg_config WHERE name = 'SHAREDIR'");
+    assert!(shared.starts_with(&std::env::var("IDEM_SANDBOX").unwrap()), "{shared}");
+    let script = include_str!("../../sql/generated/idem--0.1.0.sql");
+    std::fs::write(format!("{shared}/extension/idem--0.1.0.sql"), script).unwrap();
+    conn.run(&format!("CREATE EXTENSION idem VERSION '0.1.0'; SELECT idem_grant('{role}')"));
+    db.connect().run(include_str!("0.1.0.sql"));
+
+    let is_current = "SELECT ok FROM idem_doctor() WHERE check_name = 'version'";
+    conn.expect(&format!("{is_current}; ALTER EXTENSION idem UPDATE; {is_current}"), "f\nt");
+    check_format_1(&mut conn);
+    db.connect_as(&role).expect("SELECT idem_once('s', 'new')", "execute");
+}
+
+#[test]
+fn dump_from_0_1_0_still_counts() {
     let db = Db::empty("");
     db.connect().run(include_str!("0.1.0.sql"));
+    check_format_1(&mut db.connect());
+}
+
+#[test]
+fn dump_from_0_2_0_still_counts() {
+    let db = Db::empty("");
+    db.connect().run(include_str!("0.2.0.sql"));
     let mut conn = db.connect();
+    check_format_1(&mut conn);
+    conn.expect("SELECT quote_once('k', 42), idem_replayed()", r#"{"total": 1.50}|t"#);
+}
+
+fn check_format_1(conn: &mut Conn) {
     let claim = |arguments: &str| {
         format!("SELECT outcome, response, body, format FROM idem_claim('s', {arguments})")
     };

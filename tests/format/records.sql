@@ -1,4 +1,4 @@
--- Makes one of every kind of record. The dump beside this file is `pg_dump --no-owner
+-- Makes one of every kind of record. The newest dump beside this file is `pg_dump --no-owner
 -- --column-inserts` of the result, less its comments and psql commands.
 CREATE EXTENSION idem;
 
@@ -9,9 +9,11 @@ $$;
 CREATE FUNCTION lines(account bigint) RETURNS TABLE (n integer, share float8) LANGUAGE sql AS $$
     VALUES (1, 0.1::float8), (2, 'NaN')
 $$;
+CREATE FUNCTION quote(account bigint) RETURNS jsonb LANGUAGE sql RETURN '{"total": 1.50}'::jsonb;
 SELECT idem_protect('pay(bigint,numeric)', '{account}', ttl => '1000 years');
 SELECT idem_protect('lines(bigint)', '{account}', ttl => '1000 years');
-SELECT pay_once('k', 42, 10.90), lines_once('k', 42);
+SELECT idem_protect('quote(bigint)', '{account}', ttl => '1000 years');
+SELECT pay_once('k', 42, 10.90), lines_once('k', 42), quote_once('k', 42);
 
 BEGIN;
 SELECT idem_claim('s', 'text', 'request', '1000 years'), idem_complete('s', 'text', '{"n": 1.50}');
