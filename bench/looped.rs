@@ -11,17 +11,12 @@ pub struct Loop {
     pub count: usize,
     pub scopes: usize,
     pub bytes: usize,
-    pub keys_per_commit: usize,
+    /// Otherwise the loop is one transaction, whose commit is not timed.
+    pub commits: bool,
 }
 
-pub const USUAL: Loop = Loop {
-    keys: "random_key",
-    first: 0,
-    count: 100_000,
-    scopes: 1000,
-    bytes: 200,
-    keys_per_commit: 1,
-};
+pub const USUAL: Loop =
+    Loop { keys: "random_key", first: 0, count: 100_000, scopes: 1000, bytes: 200, commits: true };
 
 impl Loop {
     fn scopes_and_keys(self) -> String {
@@ -49,11 +44,8 @@ impl Loop {
 
     /// Runs `body` for the keys that were last made.
     pub fn run(self, bench: &mut Bench, body: &str) -> Cost {
-        let Self { count, bytes, keys_per_commit, .. } = self;
-        let commit = match keys_per_commit {
-            1 => "COMMIT;".into(),
-            _ => format!("IF i % {keys_per_commit} = 0 THEN COMMIT; END IF;"),
-        };
+        let Self { count, bytes, commits, .. } = self;
+        let commit = if commits { "COMMIT;" } else { "" };
         // The loop times itself, so that making its inputs is not counted.
         let cost = bench.time_sql(
             count,
@@ -85,8 +77,7 @@ impl Loop {
             self.run(bench, before.sides[side]);
         }
         ready(bench);
-        let keys_per_commit = if operation.flushes { 10_000 } else { self.keys_per_commit };
-        Self { keys_per_commit, ..self }.run(bench, operation.sides[side])
+        Self { commits: !operation.flushes, ..self }.run(bench, operation.sides[side])
     }
 
     /// The same, on empty tables.

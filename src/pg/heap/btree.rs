@@ -1,9 +1,8 @@
 //! Finding an id in a primary key.
 //!
-//! An index scan sets up far more than one lookup needs, and waits for a cache miss at each step
-//! of its search. This reads the same pages under the same locks, in the order that PostgreSQL's
-//! `nbtree/README` gives a reader. It writes nothing: were it to miss an entry, inserting the
-//! id again would fail.
+//! An index scan sets up far more than one lookup needs, and compares keys through function calls.
+//! This reads the same pages under the same locks, as PostgreSQL's `nbtree/README` has a reader do.
+//! It writes nothing: were it to miss an entry, inserting the id again would fail.
 
 use super::Relation;
 use super::btree_page::{Page, Step};

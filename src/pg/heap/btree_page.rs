@@ -20,6 +20,18 @@ const HAS_LIST: u16 = 0x2000;
 const LIST_LENGTH: u16 = 0x0fff;
 const KEY: usize = 8;
 
+/// A line pointer: 15 bits of offset, 2 of state and 15 of length.
+type Pointer = [u8; 4];
+
+fn entry(pointer: Pointer) -> usize {
+    let bits = u32::from_ne_bytes(pointer) as usize;
+    if cfg!(target_endian = "little") { bits & 0x7fff } else { bits >> 17 }
+}
+
+fn is_dead(pointer: Pointer) -> bool {
+    u32::from_ne_bytes(pointer) >> 15 & 3 == pg_sys::LP_DEAD
+}
+
 /// What a search does next.
 pub enum Step {
     /// Down or to the right.
@@ -30,7 +42,7 @@ pub enum Step {
 
 pub struct Page<'a> {
     bytes: &'a [u8; SIZE],
-    pointers: &'a [[u8; 4]],
+    pointers: &'a [Pointer],
 }
 
 impl<'a> Page<'a> {
@@ -41,6 +53,11 @@ impl<'a> Page<'a> {
 
     pub fn step(&self, key: u128) -> Step {
         let flags = self.u16(FLAGS);
+        if flags & LEAF != 0 {
+            // A leaf is seldom cached. Its misses overlap here; in this search, and in the insert
+            // that follows, they would come one by one.
+            std::hint::black_box(self.bytes.iter().step_by(64).fold(0, |all, byte| all | byte));
+        }
         let right = Some(u32::from_ne_bytes(self.array(RIGHT_SIBLING))).filter(|block| *block != 0);
         if flags & DELETED_OR_HALF_DEAD != 0 {
             return Step::Go(right.expect("the last page of an index level is deleted"));
@@ -48,39 +65,30 @@ impl<'a> Page<'a> {
         // Every page but the last of its level starts with the highest key that it may hold.
         // A higher one has moved right since its parent was read.
         let first = usize::from(right.is_some());
-        if let Some(block) = right.filter(|_| self.key(0) < key) {
+        let highest = right.map(|block| (block, self.key(self.pointers[0])));
+        if let Some((block, _)) = highest.filter(|(_, highest)| *highest < key) {
             return Step::Go(block);
         }
         if flags & LEAF == 0 {
             // The first child has no key, and takes all that is below the second's.
             let child = self.first_not_below(key, first + 1) - 1;
-            let (block, _) = pgrx::itemptr::item_pointer_get_both(self.place(self.entry(child)));
+            let (block, _) =
+                pgrx::itemptr::item_pointer_get_both(self.place(entry(self.pointers[child])));
             return Step::Go(block);
         }
         let mut places = Vec::new();
         let from = self.first_not_below(key, first);
-        for i in (from..self.pointers.len()).take_while(|&i| self.key(i) == key) {
-            if !self.is_dead(i) {
-                self.add_places(self.entry(i), &mut places);
+        for &pointer in self.pointers[from..].iter().take_while(|it| self.key(**it) == key) {
+            if !is_dead(pointer) {
+                self.add_places(entry(pointer), &mut places);
             }
         }
-        Step::Leaf { places, more: right.filter(|_| self.key(0) == key) }
+        let more = highest.filter(|(_, highest)| *highest == key).map(|(block, _)| block);
+        Step::Leaf { places, more }
     }
 
-    /// Each round reads all the keys that three steps of a binary search could, so that their cache
-    /// misses overlap. The insert that follows then finds its own steps cached.
-    fn first_not_below(&self, key: u128, mut low: usize) -> usize {
-        let mut high = self.pointers.len();
-        while high - low >= 8 {
-            // Each part runs from its start up to the key before the next start.
-            let mut starts = [low, 0, 0, 0, 0, 0, 0, 0, high + 1];
-            for (i, reach) in [(4, 4), (2, 2), (6, 2), (1, 1), (3, 1), (5, 1), (7, 1)] {
-                starts[i] = (starts[i - reach] + starts[i + reach]).div_ceil(2);
-            }
-            let part = starts[1..8].iter().filter(|&&start| self.key(start - 1) < key).count();
-            (low, high) = (starts[part], starts[part + 1] - 1);
-        }
-        low + (low..high).filter(|&i| self.key(i) < key).count()
+    fn first_not_below(&self, key: u128, from: usize) -> usize {
+        from + self.pointers[from..].partition_point(|pointer| self.key(*pointer) < key)
     }
 
     fn add_places(&self, entry: usize, places: &mut Vec<ItemPointerData>) {
@@ -93,18 +101,8 @@ impl<'a> Page<'a> {
         places.extend((0..length).map(|i| self.place(list + i * size_of_val(&place))));
     }
 
-    /// A line pointer is 15 bits of offset, 2 of state and 15 of length.
-    fn entry(&self, i: usize) -> usize {
-        let pointer = u32::from_ne_bytes(self.pointers[i]) as usize;
-        if cfg!(target_endian = "little") { pointer & 0x7fff } else { pointer >> 17 }
-    }
-
-    fn is_dead(&self, i: usize) -> bool {
-        u32::from_ne_bytes(self.pointers[i]) >> 15 & 3 == pg_sys::LP_DEAD
-    }
-
-    fn key(&self, i: usize) -> u128 {
-        u128::from_be_bytes(self.array(self.entry(i) + KEY))
+    fn key(&self, pointer: Pointer) -> u128 {
+        u128::from_be_bytes(self.array(entry(pointer) + KEY))
     }
 
     fn place(&self, at: usize) -> ItemPointerData {
