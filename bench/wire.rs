@@ -102,8 +102,8 @@ fn prepare_step(bench: &mut Bench, operation: &Operation, side: usize) -> usize 
     let define = |bench: &mut Bench, body: &str| {
         let response = bench.conn.get("SELECT payload(200)");
         bench.conn.run(&format!(
-            "CREATE OR REPLACE FUNCTION step(key bigint) RETURNS void LANGUAGE plpgsql AS $$
-             DECLARE s text := 'acct:' || key % 1000; k text := key;
+            "CREATE OR REPLACE FUNCTION step(number bigint) RETURNS void LANGUAGE plpgsql AS $$
+             DECLARE s text := 'acct:' || number % 1000; k text := number;
                  j jsonb := '{response}'; b bytea := '{response}'; {VARIABLES}
              BEGIN {body} END $$"
         ));
