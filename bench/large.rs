@@ -2,18 +2,19 @@
 
 use crate::looped::{Loop, USUAL};
 use crate::measure::Bench;
-use crate::operations::{ALL, CLAIM, Operation};
+use crate::operations::{CLAIM, Operation};
 use std::cell::Cell;
 use std::collections::BTreeSet;
 
 const LIVE: usize = 10_000_000;
 
-pub fn run(bench: &mut Bench) {
-    let mut grid = bench.grid(&ALL);
-    for (name, keys) in [("UUIDv7", "ordered_key"), ("random", "random_key")] {
+/// `kinds` are kinds of key: a name, and a function in setup.sql.
+pub fn run(bench: &mut Bench, operations: &[&Operation], kinds: &[(&str, &'static str)]) {
+    let mut grid = bench.grid(operations);
+    for &(name, keys) in kinds {
         let live = Loop { keys, count: LIVE, scopes: 1_000_000, ..USUAL };
         grid.bench.empty_tables();
-        for sql in ALL.iter().flat_map(|operation| operation.fill).collect::<BTreeSet<_>>() {
+        for sql in operations.iter().flat_map(|operation| operation.fill).collect::<BTreeSet<_>>() {
             live.fill(grid.bench, sql, "1 day");
         }
         grid.bench.conn.run("VACUUM ANALYZE");

@@ -14,6 +14,10 @@ mod wire;
 
 use harness::Cluster;
 use measure::Bench;
+use operations::{ALL, REPLAY};
+
+const ORDERED: (&str, &str) = ("UUIDv7", "ordered_key");
+const RANDOM: (&str, &str) = ("random", "random_key");
 
 const SETTINGS: &str = "
 fsync = on
@@ -53,7 +57,9 @@ fn main() {
             "keys" => server::keys(&mut bench),
             "clients" => wire::clients(&mut bench),
             "collector" => collector::run(&mut bench),
-            "large" => large::run(&mut bench),
+            "large" => large::run(&mut bench, &[&REPLAY], &[ORDERED]),
+            "large-random" => large::run(&mut bench, &[&REPLAY], &[RANDOM]),
+            "large-all" => large::run(&mut bench, &ALL, &[ORDERED, RANDOM]),
             _ => panic!("no section {section}: docs/performance.md lists them"),
         }
     }
