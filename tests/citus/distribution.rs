@@ -82,6 +82,20 @@ fn adding_a_node_and_rebalancing_under_load_repeats_no_effect() {
         admin.run(
             "SELECT rebalance_table_shards('idem.claims', rebalance_strategy => 'by_shard_count')",
         );
+        // A move that blocks writes has the most of them waiting for its end.
+        for _ in 0..4 {
+            admin.run(
+                "SELECT citus_move_shard_placement(shardid, p.nodename, p.nodeport, n.nodename, n.nodeport, 'block_writes')
+                 FROM pg_dist_shard JOIN pg_dist_shard_placement p USING (shardid), pg_dist_node n
+                 WHERE logicalrelid = 'idem.claims'::regclass AND n.groupid > 0 AND n.nodeport <> p.nodeport
+                 ORDER BY shardid, n.nodeport LIMIT 1",
+            );
+            admin.run("CALL citus_cleanup_orphaned_resources()");
+            load.advance(5);
+        }
+        admin.run(
+            "SELECT rebalance_table_shards('idem.claims', rebalance_strategy => 'by_shard_count')",
+        );
         admin.run(
             "SELECT rebalance_table_shards('effects', rebalance_strategy => 'by_shard_count',
                                                  shard_transfer_mode => 'block_writes')",

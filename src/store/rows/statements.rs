@@ -72,6 +72,16 @@ impl Statements {
         self.run(sql, parameters).count
     }
 
+    /// Keeps a row's shard where it is until the transaction ends. If writes themselves wait for a
+    /// move of their shard, two inserts of one id can both succeed.
+    fn hold_shard(&self, id: Datum) {
+        if self.opened.is_distributed() {
+            let (table, share) = (self.table.name(), 5);
+            let shard = format!("get_shard_id_for_distribution_column('idem.{table}', $1)");
+            self.run(format!("SELECT FROM lock_shard_metadata({share}, ARRAY[{shard}])"), &[id]);
+        }
+    }
+
     fn column(&self, column: usize) -> &'static str {
         self.table.layout.columns[column].0
     }
@@ -101,6 +111,7 @@ impl Statements {
                 sql += &format!(" AND {name} IS NOT DISTINCT FROM ${}", parameters.len());
             }
         }
+        self.hold_shard(old.row.get(ID));
         match self.write(sql, &parameters) {
             // The other node may be keeping a snapshot in which the row will never appear.
             0 if self.opened.is_distributed() && xact::is_repeatable() => Err(Error::Serialization),
@@ -147,6 +158,7 @@ impl Rows for Statements {
         let values: Vec<_> = (1..=fields.len()).map(|n| format!("${n}")).collect();
         let (table, values) = (self.table.name(), values.join(", "));
         let sql = format!("INSERT INTO idem.{table} VALUES ({values}) ON CONFLICT (id) DO NOTHING");
+        self.hold_shard(row.get(ID));
         Ok((self.write(sql, &fields) > 0).then_some(Place::Unknown))
     }
 
