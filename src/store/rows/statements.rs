@@ -72,8 +72,8 @@ impl Statements {
         self.run(sql, parameters).count
     }
 
-    /// Keeps a row's shard where it is until the transaction ends. If writes themselves wait for a
-    /// move of their shard, two inserts of one id can both succeed.
+    /// Keeps a row's shard where it is until the transaction ends. As a move of the shard ends,
+    /// two inserts of one id can both succeed; this makes that rarer, but does not prevent it.
     fn hold_shard(&self, id: Datum) {
         if self.opened.is_distributed() {
             let (table, share) = (self.table.name(), 5);
