@@ -56,6 +56,7 @@ fn main() {
             "functions" => server::functions(&mut bench),
             "keys" => server::keys(&mut bench),
             "clients" => wire::clients(&mut bench),
+            "first-call" => wire::first_calls(&mut bench),
             "collector" => collector::run(&mut bench),
             "large" => large::run(&mut bench, &[&REPLAY], &[ORDERED]),
             "large-random" => large::run(&mut bench, &[&REPLAY], &[RANDOM]),

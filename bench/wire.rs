@@ -142,6 +142,11 @@ pub fn clients(bench: &mut Bench) {
             run_pgbench(bench, clients, keys, "SELECT step(:key);")
         });
     }
+    grid.print();
+}
+
+pub fn first_calls(bench: &mut Bench) {
+    let mut grid = bench.grid(&ALL);
     grid.column("First call", first_call);
     grid.print();
 }
