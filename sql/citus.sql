@@ -4,6 +4,10 @@ CREATE FUNCTION idem.row_versions(example anyelement, table_name text, shard big
 RETURNS anyarray LANGUAGE c AS 'MODULE_PATHNAME', 'idem_row_versions';
 COMMENT ON FUNCTION idem.row_versions IS 'For the library: the versions of a row on this node, uncommitted ones too';
 
+CREATE FUNCTION idem.node_group() RETURNS integer
+LANGUAGE plpgsql AS 'BEGIN RETURN (SELECT groupid FROM pg_catalog.pg_dist_local_group); END';
+COMMENT ON FUNCTION idem.node_group IS 'For the library: the Citus group of the node that runs it';
+
 CREATE FUNCTION idem_distribute() RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE

@@ -5,7 +5,8 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT p.oid, CASE
         WHEN p.proname IN ('idem_scope', 'idem_fingerprint') THEN 'everyone'
         WHEN p.proname IN ('idem_grant', 'idem_gc', 'idem_inspect', 'idem_forget', 'idem_distribute',
-                           'idem_doctor', 'activity', 'row_versions', 'functions') THEN 'administrators'
+                           'idem_doctor', 'activity', 'row_versions', 'node_group', 'functions')
+            THEN 'administrators'
         ELSE 'applications' END
     FROM pg_extension e
     JOIN pg_depend d ON d.refclassid = 'pg_extension'::regclass AND d.refobjid = e.oid AND d.deptype = 'e'

@@ -37,8 +37,9 @@ pub use row::{Layout, Row};
 /// The types of idem's columns.
 pub mod types {
     pub use pgrx::pg_sys::{
-        BOOLOID as BOOLEAN, BYTEAOID as BYTEA, INT4OID as INTEGER, INTERVALOID as INTERVAL,
-        JSONBOID as JSONB, TEXTOID as TEXT, TIMESTAMPTZOID as TIMESTAMPTZ, UUIDOID as UUID,
+        BOOLOID as BOOLEAN, BYTEAOID as BYTEA, INT4OID as INTEGER, INT8OID as BIGINT,
+        INTERVALOID as INTERVAL, JSONBOID as JSONB, TEXTOID as TEXT, TIMESTAMPTZOID as TIMESTAMPTZ,
+        UUIDOID as UUID,
     };
 }
 

@@ -38,6 +38,8 @@ pub enum Error {
     VersionMismatch,
     #[error("could not serialize access due to concurrent update")]
     Serialization,
+    #[error("could not serialize access due to a concurrent shard move")]
+    ShardMoved,
 }
 
 /// Why a caller cannot complete, release or checkpoint a claim.
@@ -68,7 +70,7 @@ impl Error {
             Self::TooLong { .. } | Self::TooLarge { .. } => b"54000",
             Self::ReadOnly(_) => b"25006",
             Self::TableAltered { .. } | Self::VersionMismatch => b"55000",
-            Self::Serialization => b"40001",
+            Self::Serialization | Self::ShardMoved => b"40001",
         }
     }
 
@@ -107,7 +109,7 @@ impl Error {
                 "Undo the change to the table. After an upgrade, run ALTER EXTENSION idem UPDATE."
             }
             Self::VersionMismatch => "Run ALTER EXTENSION idem UPDATE, and reconnect.",
-            Self::Serialization => "Run the transaction again.",
+            Self::Serialization | Self::ShardMoved => "Run the transaction again.",
             _ => return None,
         })
     }

@@ -1,9 +1,9 @@
 //! Looking at claims and erasing them, for operators.
 
 use super::claim_row::{self, TABLE};
-use super::rows::Rows;
+use super::rows::{Rows, Sight};
 use crate::pg::heap::Access;
-use crate::pg::{Row, lock, system};
+use crate::pg::{Row, system};
 use idem_rules::Result;
 use idem_rules::claim::Phase;
 use idem_rules::digest::{Domain, Id};
@@ -15,14 +15,15 @@ fn ids(scope: &[u8], key: &[u8]) -> [Id; 2] {
 
 pub fn inspect(scope: &[u8], key: &[u8]) -> Result<Option<(Phase, Row)>> {
     let rows = TABLE.open(Access::Read)?;
-    Ok(ids(scope, key).into_iter().find_map(|id| {
-        let versions = rows.versions(id);
-        let now = system::now();
+    for id in ids(scope, key) {
+        let (versions, now) = (rows.versions(id)?, system::now());
         let claims = claim_row::read(&versions).into_iter().zip(versions);
         let live = claims.filter(|(claim, _)| claim.version.is_live(now));
-        let (claim, found) = live.max_by_key(|(claim, _)| claim.version.is_visible())?;
-        Some((claim.phase(now), found.row))
-    }))
+        if let Some((claim, found)) = live.max_by_key(|(claim, _)| claim.version.is_visible()) {
+            return Ok(Some((claim.phase(now), found.row)));
+        }
+    }
+    Ok(None)
 }
 
 #[derive(Default)]
@@ -47,16 +48,14 @@ pub fn forget(scope: &[u8], key: Option<&[u8]>) -> Result<Forgotten> {
 
 /// False if the row has changed: look again.
 fn try_forget(rows: &dyn Rows, id: Id, forgotten: &mut Forgotten) -> Result<bool> {
-    let lock = lock::key(id);
-    let versions = rows.versions(id);
-    let (claims, now) = (claim_row::read(&versions), system::now());
+    let sight = Sight::locked(rows, id)?;
+    let (claims, now) = (claim_row::read(&sight.versions), system::now());
     if claims.iter().any(|claim| claim.version.is_live(now) && claim.phase(now) == Phase::Running) {
         forgotten.running += 1;
     } else if let Some(busy) = claims.iter().position(|claim| claim.version.is_busy()) {
-        drop(lock);
-        rows.wait_for(&versions[busy]);
+        sight.wait_for(busy)?;
         return Ok(false);
-    } else if let Some(found) = versions.first() {
+    } else if let Some(found) = sight.versions.first() {
         if !rows.delete(found)? {
             return Ok(false);
         }

@@ -47,7 +47,7 @@ pub fn admit(request: &Request) -> Result<Outcome> {
     let mut deadline = None;
     let mut glance = Sight::glance(rows, request.key.id);
     let outcome = loop {
-        let sight = glance.take().unwrap_or_else(|| Sight::locked(rows, request.key.id));
+        let sight = glance.take().map_or_else(|| Sight::locked(rows, request.key.id), Ok)?;
         match (try_admit(rows, sight, request)?, request.wait) {
             (None, _) => system::check_for_interrupts(),
             (Some(outcome @ Outcome::InProgress { .. }), Some(wait)) => {
@@ -55,7 +55,7 @@ pub fn admit(request: &Request) -> Result<Outcome> {
                 if system::now() >= deadline {
                     break outcome;
                 }
-                wait_while_in_progress(rows, request, deadline);
+                wait_while_in_progress(rows, request, deadline)?;
             }
             (Some(outcome), _) => break outcome,
         }
@@ -118,23 +118,23 @@ fn try_admit(rows: &dyn Rows, sight: Sight, request: &Request) -> Result<Option<
         Admission::InProgress { retry_after } => Some(Outcome::InProgress { retry_after }),
         Admission::Mismatch => Some(Outcome::Mismatch),
         Admission::Wait(i) => {
-            sight.wait_for(i);
+            sight.wait_for(i)?;
             None
         }
     })
 }
 
 /// Looks without the key lock: the answer only says when to try again.
-fn wait_while_in_progress(rows: &dyn Rows, request: &Request, deadline: Time) {
-    let in_progress = || {
-        let versions = rows.versions(request.key.id);
-        matches!(decide(request, &versions, system::now()), Admission::InProgress { .. })
+fn wait_while_in_progress(rows: &dyn Rows, request: &Request, deadline: Time) -> Result<()> {
+    let in_progress = || -> Result<bool> {
+        let versions = rows.versions(request.key.id)?;
+        Ok(matches!(decide(request, &versions, system::now()), Admission::InProgress { .. }))
     };
     let mut pause = FIRST_POLL;
     loop {
         system::sleep(pause.min(deadline - system::now()));
-        if system::now() >= deadline || !system::scratch(in_progress) {
-            return;
+        if system::now() >= deadline || !system::scratch(in_progress)? {
+            return Ok(());
         }
         pause = SLOWEST_POLL.min(Span(pause.0 * 2));
     }

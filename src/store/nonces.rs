@@ -36,14 +36,14 @@ fn write(id: Id, window: &Window) -> Result<()> {
     row.set(EXPIRES_AT, window.closes());
     let mut glance = Sight::glance(rows, id);
     loop {
-        let sight = glance.take().unwrap_or_else(|| Sight::locked(rows, id));
+        let sight = glance.take().map_or_else(|| Sight::locked(rows, id), Ok)?;
         let versions: Vec<_> = sight.versions.iter().map(|found| TABLE.version(found)).collect();
         match nonce::spend(&versions, window, system::now())? {
             Spend::Accept { expired } if sight.add(expired, &row, Life::Lasting)?.is_some() => {
                 break;
             }
             Spend::Accept { .. } => system::check_for_interrupts(),
-            Spend::Wait(i) => sight.wait_for(i),
+            Spend::Wait(i) => sight.wait_for(i)?,
         }
     }
     transaction::make_durable();

@@ -1,11 +1,11 @@
 //! What a claim's owner may do with it.
 
 use super::claim_row::{self, PROGRESS, Response, TABLE};
-use super::rows::Rows;
+use super::rows::{Rows, Sight};
 use super::stats::{self, Counter};
 use super::transaction;
 use crate::pg::heap::{Access, Found};
-use crate::pg::{Datum, lock, system};
+use crate::pg::{Datum, system};
 use crate::settings;
 use idem_rules::claim::{self, Hold, Proof};
 use idem_rules::digest::Id;
@@ -78,15 +78,12 @@ impl Owner<'_> {
         write: impl Fn(&dyn Rows, &Found, Time) -> Result<bool>,
     ) -> Result<()> {
         let rows = &*TABLE.open(Access::Write)?;
-        // Nobody else can write a version that this transaction wrote, so its last change needs
-        // neither a lookup nor the key lock.
         let place = transaction::place(self.id).filter(|_| ends_claim);
-        let mut own = place.and_then(|place| rows.heap()?.own_version(self.id, place));
+        let mut own = place.and_then(|place| Sight::own(rows, self.id, place));
         loop {
-            let lock = own.is_none().then(|| lock::key(self.id));
-            let versions = own.take().map_or_else(|| rows.versions(self.id), |own| vec![own]);
-            let now = system::now();
-            match claim::hold(&claim_row::read(&versions), self.proof(&versions), now)? {
+            let sight = own.take().map_or_else(|| Sight::locked(rows, self.id), Ok)?;
+            let (versions, now) = (&sight.versions, system::now());
+            match claim::hold(&claim_row::read(versions), self.proof(versions), now)? {
                 Hold::Held(i) if write(rows, &versions[i], now)? => {
                     match (claim_row::token(&versions[i].row), ends_claim) {
                         (None, true) => transaction::count_open(-1),
@@ -98,10 +95,7 @@ impl Owner<'_> {
                     return Ok(());
                 }
                 Hold::Held(_) => system::check_for_interrupts(),
-                Hold::Wait(i) => {
-                    drop(lock);
-                    rows.wait_for(&versions[i]);
-                }
+                Hold::Wait(i) => sight.wait_for(i)?,
             }
         }
     }

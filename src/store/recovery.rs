@@ -2,10 +2,10 @@
 
 use super::claim_row::{self, TABLE};
 use super::claims::take_over;
-use super::rows::Rows;
+use super::rows::{Rows, Sight};
 use super::stats::{self, Counter};
 use crate::pg::heap::Access;
-use crate::pg::{Row, lock, system};
+use crate::pg::{Row, system};
 use idem_rules::Result;
 use idem_rules::claim::{self, Admission};
 use idem_rules::digest::Id;
@@ -41,10 +41,9 @@ pub fn recover(scope_prefix: &[u8], lease: Span, max_rows: usize) -> Result<Vec<
 }
 
 fn try_recover(rows: &dyn Rows, id: Id, lease: Span) -> Result<Option<Recovered>> {
-    let _lock = lock::key(id);
-    let versions = rows.versions(id);
-    let now = system::now();
-    let Admission::Recover(i) = claim::admit(&claim_row::read(&versions), |_| true, now) else {
+    let sight = Sight::locked(rows, id)?;
+    let (versions, now) = (&sight.versions, system::now());
+    let Admission::Recover(i) = claim::admit(&claim_row::read(versions), |_| true, now) else {
         return Ok(None);
     };
     Ok(take_over(rows, id, &versions[i], Some(lease), None, now)?.map(|row| {

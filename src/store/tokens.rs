@@ -1,10 +1,11 @@
 //! Issuing and redeeming one-time tokens.
 
+use super::rows::Sight;
 use super::stats::{self, Counter};
 use super::{ID, Table, transaction};
 use crate::pg::heap::{Access, Found};
 use crate::pg::types::{JSONB, TIMESTAMPTZ, UUID};
-use crate::pg::{Datum, Layout, Row, lock, system};
+use crate::pg::{Datum, Layout, Row, system};
 use crate::settings;
 use idem_rules::Result;
 use idem_rules::digest::{Domain, Id};
@@ -54,25 +55,23 @@ pub fn issue(scope: &[u8], ttl: Span, payload: Datum) -> Result<String> {
 }
 
 pub fn peek(scope: &[u8], token: &[u8]) -> Result<Answer> {
-    let versions = TABLE.open(Access::Read)?.versions(Id::new(Domain::Token, scope, token));
+    let versions = TABLE.open(Access::Read)?.versions(Id::new(Domain::Token, scope, token))?;
     Ok(answer(status(&versions), &versions))
 }
 
 pub fn redeem(scope: &[u8], token: &[u8]) -> Result<Answer> {
-    let rows = TABLE.open(Access::Write)?;
+    let rows = &*TABLE.open(Access::Write)?;
     let id = Id::new(Domain::Token, scope, token);
     loop {
-        let lock = lock::key(id);
-        let versions = rows.versions(id);
-        let status = status(&versions);
+        let sight = Sight::locked(rows, id)?;
+        let status = status(&sight.versions);
         let Status::Valid(i) = status else {
             stats::count(Counter::TokensRefused);
-            return Ok(answer(status, &versions));
+            return Ok(answer(status, &sight.versions));
         };
-        let unused = &versions[i];
+        let unused = &sight.versions[i];
         if TABLE.version(unused).is_busy() {
-            drop(lock);
-            rows.wait_for(unused);
+            sight.wait_for(i)?;
             continue;
         }
         let mut row = unused.row;
@@ -81,7 +80,7 @@ pub fn redeem(scope: &[u8], token: &[u8]) -> Result<Answer> {
         if rows.update(unused, &row)?.is_some() {
             transaction::make_durable();
             stats::count(Counter::TokensRedeemed);
-            return Ok(answer(status, &versions));
+            return Ok(answer(status, &sight.versions));
         }
     }
 }

@@ -68,6 +68,22 @@ fn keys_that_a_worker_took_by_itself_are_not_lost_to_distribution() {
 }
 
 #[test]
+fn update_reaches_every_node() {
+    needs_citus!();
+    let mut nodes = Nodes(vec![start_node("")]);
+    let mut admin = nodes.admin(COORDINATOR);
+    admin.run("CREATE EXTENSION citus");
+    nodes.add_workers("");
+    admin.install_release("0.2.0");
+    APPLICATION.split(';').for_each(|statement| admin.run(statement));
+    let keys = "SELECT DISTINCT idem_once('s', i::text) FROM generate_series(1, 30) i";
+    admin.expect(keys, "execute");
+    admin.expect("SELECT idem_distribute()", "t");
+    admin.run("ALTER EXTENSION idem UPDATE");
+    (0..3).for_each(|node| nodes.app(node).expect(keys, "replay"));
+}
+
+#[test]
 fn adding_a_node_and_rebalancing_under_load_repeats_no_effect() {
     needs_citus!();
     let nodes = Nodes::start("");

@@ -1,4 +1,4 @@
-//! idem on a Citus coordinator and two workers. Without Citus, each test says that it was skipped.
+//! idem on a Citus coordinator and its workers. Without Citus, each test says that it was skipped.
 
 /// Leaves the test unless the server has Citus. It writes past the test runner's capture.
 macro_rules! needs_citus {
@@ -18,6 +18,7 @@ mod distribution;
 mod failures;
 mod interface;
 mod load;
+mod moves;
 mod nodes;
 mod races;
 mod throughput;

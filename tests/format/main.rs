@@ -2,21 +2,31 @@
 
 use harness::{Conn, Db};
 
-#[test]
-fn records_and_grants_from_0_1_0_survive_an_update() {
-    let db = Db::empty("");
-    let (mut conn, role) = (db.connect(), db.new_role());
-    let shared = conn.get("SELECT setting FROM pg_config WHERE name = 'SHAREDIR'");
-    assert!(shared.starts_with(&std::env::var("IDEM_SANDBOX").unwrap()), "{shared}");
-    let script = include_str!("../../sql/generated/idem--0.1.0.sql");
-    std::fs::write(format!("{shared}/extension/idem--0.1.0.sql"), script).unwrap();
-    conn.run(&format!("CREATE EXTENSION idem VERSION '0.1.0'; SELECT idem_grant('{role}')"));
-    db.connect().run(include_str!("0.1.0.sql"));
+/// Each release that changed the format, and a dump from it.
+const RELEASES: [[&str; 2]; 2] =
+    [["0.1.0", include_str!("0.1.0.sql")], ["0.2.0", include_str!("0.2.0.sql")]];
 
-    let is_current = "SELECT ok FROM idem_doctor() WHERE check_name = 'version'";
-    conn.expect(&format!("{is_current}; ALTER EXTENSION idem UPDATE; {is_current}"), "f\nt");
-    check_format_1(&mut conn);
-    db.connect_as(&role).expect("SELECT idem_once('s', 'new')", "execute");
+const FUNCTIONS: &str = "
+    SELECT pg_get_functiondef(signature), obj_description(signature), audience,
+           has_function_privilege('public', signature, 'EXECUTE')
+    FROM idem.functions() ORDER BY signature::text";
+
+#[test]
+fn update_keeps_records_and_grants_and_equals_a_new_installation() {
+    let new = Db::new();
+    for [version, dump] in RELEASES {
+        let db = Db::empty("");
+        let (mut conn, role) = (db.connect(), db.new_role());
+        conn.install_release(version);
+        conn.run(&format!("SELECT idem_grant('{role}')"));
+        db.connect().run(dump);
+
+        let is_current = "SELECT ok FROM idem_doctor() WHERE check_name = 'version'";
+        conn.expect(&format!("{is_current}; ALTER EXTENSION idem UPDATE; {is_current}"), "f\nt");
+        check_format_1(&mut conn);
+        db.connect_as(&role).expect("SELECT idem_once('s', 'new')", "execute");
+        conn.expect(FUNCTIONS, &new.connect().get(FUNCTIONS));
+    }
 }
 
 #[test]

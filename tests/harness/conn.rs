@@ -88,6 +88,16 @@ impl Conn {
         eventually(&format!("{sql} gives {expected}"), || self.answer(sql) == expected);
     }
 
+    /// Creates the extension from an earlier release's script.
+    pub fn install_release(&mut self, version: &str) {
+        let shared = self.get("SELECT setting FROM pg_config WHERE name = 'SHAREDIR'");
+        assert!(shared.starts_with(&std::env::var("IDEM_SANDBOX").unwrap()), "{shared}");
+        let script = format!("idem--{version}.sql");
+        let released = format!("{}/../sql/generated/{script}", env!("CARGO_MANIFEST_DIR"));
+        std::fs::copy(released, format!("{shared}/extension/{script}")).unwrap();
+        self.run(&format!("CREATE EXTENSION idem VERSION '{version}'"));
+    }
+
     /// Sends a statement that must block, and returns once the server shows it waiting.
     #[track_caller]
     pub fn block_on(mut self, sql: &str) -> Pending {

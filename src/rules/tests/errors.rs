@@ -71,6 +71,7 @@ fn hint_says_what_to_do() {
         (Error::TableAltered { table: "claims", reason: "odd" }, "Undo"),
         (Error::VersionMismatch, "ALTER EXTENSION"),
         (Error::Serialization, "again"),
+        (Error::ShardMoved, "again"),
     ] {
         assert!(error.hint().unwrap().contains(advice), "{error}");
     }

@@ -2,6 +2,7 @@
 
 use super::Rows;
 use crate::pg::heap::{Found, Heap, Place};
+use crate::pg::lock::{self, KeyLock};
 use crate::pg::{Row, system};
 use crate::store::claim_row::{LEASE_UNTIL, SCOPE};
 use crate::store::{ID, Table};
@@ -39,12 +40,17 @@ impl Rows for Direct {
         Some(&self.heap)
     }
 
-    fn versions(&self, id: Id) -> Vec<Found> {
-        self.heap.versions(id)
+    fn lock(&self, id: Id) -> KeyLock {
+        lock::key(id)
     }
 
-    fn wait_for(&self, version: &Found) {
+    fn versions(&self, id: Id) -> Result<Vec<Found>> {
+        Ok(self.heap.versions(id))
+    }
+
+    fn wait_for(&self, version: &Found) -> Result<()> {
         self.heap.wait_for(version);
+        Ok(())
     }
 
     fn insert(&self, row: &Row) -> Result<Option<Place>> {

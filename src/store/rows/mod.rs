@@ -1,5 +1,6 @@
 //! The two ways to fetch and write rows.
 
+mod citus;
 mod direct;
 mod sight;
 pub mod statements;
@@ -8,6 +9,7 @@ pub use sight::Sight;
 
 use super::Table;
 use crate::pg::heap::{self, Access, Found, Heap, Place};
+use crate::pg::lock::KeyLock;
 use crate::pg::{Row, seat};
 use crate::settings;
 use idem_rules::Result;
@@ -19,11 +21,14 @@ pub trait Rows {
     /// The heap that has the rows, if they are read and written directly.
     fn heap(&self) -> Option<&Heap>;
 
+    /// Keeps this node's other transactions from deciding about a row at the same time.
+    fn lock(&self, id: Id) -> KeyLock;
+
     /// Every version of a row that is, or may become, the current one.
-    fn versions(&self, id: Id) -> Vec<Found>;
+    fn versions(&self, id: Id) -> Result<Vec<Found>>;
 
     /// Waits until the transaction that is writing `version` ends. Hold no key lock.
-    fn wait_for(&self, version: &Found);
+    fn wait_for(&self, version: &Found) -> Result<()>;
 
     fn insert(&self, row: &Row) -> Result<Option<Place>>;
 

@@ -3,7 +3,7 @@
 use super::Rows;
 use crate::pg::Row;
 use crate::pg::heap::{Found, Life, Place};
-use crate::pg::lock::{self, KeyLock};
+use crate::pg::lock::KeyLock;
 use crate::pg::seat::Stamp;
 use idem_rules::Result;
 use idem_rules::digest::Id;
@@ -23,12 +23,21 @@ enum Basis {
     Absent(Stamp),
     /// There was one committed version that nobody was changing. It may only be read.
     Settled,
+    /// There was this transaction's version, which may be updated or deleted.
+    Own,
 }
 
 impl<'a> Sight<'a> {
-    pub fn locked(rows: &'a dyn Rows, id: Id) -> Self {
-        let basis = Basis::Locked { _lock: lock::key(id) };
-        Self { versions: rows.versions(id), rows, id, basis }
+    pub fn locked(rows: &'a dyn Rows, id: Id) -> Result<Self> {
+        let basis = Basis::Locked { _lock: rows.lock(id) };
+        Ok(Self { versions: rows.versions(id)?, rows, id, basis })
+    }
+
+    /// The version that this transaction wrote at `place`, if it is still current. Nobody else can
+    /// write it, so its last change needs neither a lookup nor the key lock.
+    pub fn own(rows: &'a dyn Rows, id: Id, place: Place) -> Option<Self> {
+        let versions = vec![rows.heap()?.own_version(id, place)?];
+        Some(Self { versions, rows, id, basis: Basis::Own })
     }
 
     /// Looks without the key lock, which serves a new key and a replay. `None` for anything else.
@@ -54,15 +63,15 @@ impl<'a> Sight<'a> {
             (Basis::Absent(stamp), _) => {
                 Ok(self.rows.heap().and_then(|heap| heap.add(*stamp, self.id, row, life)))
             }
-            (Basis::Settled, _) => Ok(None),
+            (Basis::Settled | Basis::Own, _) => Ok(None),
             (Basis::Locked { .. }, Some(i)) if !self.rows.delete(&self.versions[i])? => Ok(None),
             (Basis::Locked { .. }, _) => self.rows.insert(row),
         }
     }
 
     /// Gives up the lock, and waits until the transaction that is writing a version ends.
-    pub fn wait_for(self, version: usize) {
+    pub fn wait_for(self, version: usize) -> Result<()> {
         drop(self.basis);
-        self.rows.wait_for(&self.versions[version]);
+        self.rows.wait_for(&self.versions[version])
     }
 }

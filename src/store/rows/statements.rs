@@ -4,13 +4,16 @@
 //! as it was fetched. Only idem's own names are ever put into a statement's text.
 
 use super::Rows;
+use super::citus::{self, Shard};
 use crate::pg::heap::{self, Access, Found, Heap, Place};
+use crate::pg::lock::{self, KeyLock};
 use crate::pg::{Datum, Row, Type, spi, types, xact};
 use crate::store::{ID, Table};
 use idem_rules::digest::Id;
 use idem_rules::time::Time;
 use idem_rules::version::Standing;
 use idem_rules::{Error, Result};
+use std::cell::RefCell;
 
 /// Versions travel as an array of rows. A version's position, modulo four, gives its standing.
 const STANDINGS: [Standing; 4] =
@@ -46,24 +49,22 @@ pub fn serve_versions(
 pub struct Statements {
     table: &'static Table,
     opened: heap::Table,
+    /// That of the last row looked up, if the table is distributed.
+    shard: RefCell<Option<Shard>>,
 }
 
 impl Statements {
     pub fn new(table: &'static Table, opened: heap::Table) -> Self {
-        Self { table, opened }
+        Self { table, opened, shard: RefCell::default() }
     }
 
     fn run(&self, sql: String, parameters: &[Datum]) -> spi::Output {
         spi::run(self.opened.owner(), sql, parameters)
     }
 
-    /// Left to itself, Citus commits a lone remote write on its own: before the local transaction,
-    /// or at once if it sees none, as in a trigger. An `INSERT ... SELECT` from this node commits
-    /// it to two phases, even with no rows, and costs no round trip.
     fn require_two_phase_commit(&self) {
         if self.opened.is_distributed() {
-            let (table, nothing) = (self.table.name(), "unnest('{}'::uuid[])");
-            self.run(format!("INSERT INTO idem.{table} (id) SELECT * FROM {nothing}"), &[]);
+            citus::require_two_phase_commit(self.table, &self.opened);
         }
     }
 
@@ -72,14 +73,15 @@ impl Statements {
         self.run(sql, parameters).count
     }
 
-    /// Keeps a row's shard where it is until the transaction ends. As a move of the shard ends,
-    /// two inserts of one id can both succeed; this makes that rarer, but does not prevent it.
-    fn hold_shard(&self, id: Datum) {
-        if self.opened.is_distributed() {
-            let (table, share) = (self.table.name(), 5);
-            let shard = format!("get_shard_id_for_distribution_column('idem.{table}', $1)");
-            self.run(format!("SELECT FROM lock_shard_metadata({share}, ARRAY[{shard}])"), &[id]);
+    fn holds_shard_of(&self, id: Id) -> bool {
+        self.shard.borrow().as_ref().is_some_and(|shard| shard.row == id)
+    }
+
+    fn hold_shard(&self, id: Id) -> Option<Shard> {
+        if self.opened.is_distributed() && !self.holds_shard_of(id) {
+            self.shard.replace(Some(Shard::hold(self.table, &self.opened, id)));
         }
+        self.shard.borrow().clone()
     }
 
     fn column(&self, column: usize) -> &'static str {
@@ -88,18 +90,19 @@ impl Statements {
 
     /// A query cannot see uncommitted rows, so it only carries a call to the row's node. The
     /// aggregate makes that call happen once, whether or not there is a row.
-    fn fetch(&self, id: Datum, wait: bool) -> Vec<Datum> {
-        let table = self.table.name();
-        let shard = match self.opened.is_distributed() {
-            true => format!("get_shard_id_for_distribution_column('idem.{table}', $1)"),
-            false => "NULL".into(),
-        };
+    fn fetch(&self, id: Id, wait: bool) -> Result<Vec<Datum>> {
+        let (table, shard) = (self.table.name(), self.hold_shard(id));
+        let group = if shard.is_some() { ", idem.node_group()" } else { "" };
         let sql = format!(
-            "SELECT idem.row_versions(NULL::idem.{table}, '{table}', {shard}, $1, $2), count(*) \
+            "SELECT count(*), idem.row_versions(NULL::idem.{table}, '{table}', $3, $1, $2){group} \
              FROM idem.{table} WHERE id = $1 AND expires_at IS NULL"
         );
-        let output = self.run(sql, &[id, wait.into()]);
-        output.rows.first().and_then(|row| row[0].elements()).unwrap_or_default()
+        let number = shard.as_ref().map_or(Datum::null(types::BIGINT), |shard| shard.number.into());
+        let answer = &self.run(sql, &[Datum::uuid(id.0), wait.into(), number]).rows[0];
+        if let Some(shard) = shard {
+            shard.check_answer(answer[2])?;
+        }
+        Ok(answer[1].elements().unwrap_or_default())
     }
 
     /// Runs a statement on `old`, if its times and token are unchanged: every write changes one.
@@ -111,7 +114,6 @@ impl Statements {
                 sql += &format!(" AND {name} IS NOT DISTINCT FROM ${}", parameters.len());
             }
         }
-        self.hold_shard(old.row.get(ID));
         match self.write(sql, &parameters) {
             // The other node may be keeping a snapshot in which the row will never appear.
             0 if self.opened.is_distributed() && xact::is_repeatable() => Err(Error::Serialization),
@@ -130,13 +132,23 @@ impl Statements {
     }
 }
 
+fn id_of(row: &Row) -> Id {
+    Id(row.get(ID).as_uuid().expect("a row has no id"))
+}
+
 impl Rows for Statements {
     fn heap(&self) -> Option<&Heap> {
         None
     }
 
-    fn versions(&self, id: Id) -> Vec<Found> {
-        let items = self.fetch(Datum::uuid(id.0), false);
+    fn lock(&self, id: Id) -> KeyLock {
+        // First, since those whom a move waits for may need the key lock to finish.
+        self.hold_shard(id);
+        lock::key(id)
+    }
+
+    fn versions(&self, id: Id) -> Result<Vec<Found>> {
+        let items = self.fetch(id, false)?;
         let versions = items.iter().zip(STANDINGS.iter().cycle()).filter_map(|(item, standing)| {
             let mut row = Row::new(&self.table.layout);
             for (column, (_, field)) in item.fields()?.into_iter().enumerate() {
@@ -144,13 +156,13 @@ impl Rows for Statements {
             }
             Some(Found::elsewhere(row, *standing))
         });
-        versions.collect()
+        Ok(versions.collect())
     }
 
-    fn wait_for(&self, version: &Found) {
+    fn wait_for(&self, version: &Found) -> Result<()> {
         // Citus finds deadlocks only between transactions that it coordinates.
         self.require_two_phase_commit();
-        self.fetch(version.row.get(ID), true);
+        self.fetch(id_of(&version.row), true).map(drop)
     }
 
     fn insert(&self, row: &Row) -> Result<Option<Place>> {
@@ -158,7 +170,10 @@ impl Rows for Statements {
         let values: Vec<_> = (1..=fields.len()).map(|n| format!("${n}")).collect();
         let (table, values) = (self.table.name(), values.join(", "));
         let sql = format!("INSERT INTO idem.{table} VALUES ({values}) ON CONFLICT (id) DO NOTHING");
-        self.hold_shard(row.get(ID));
+        // Only a lookup can check which copy of a shard this transaction reaches.
+        if self.opened.is_distributed() && !self.holds_shard_of(id_of(row)) {
+            self.versions(id_of(row))?;
+        }
         Ok((self.write(sql, &fields) > 0).then_some(Place::Unknown))
     }
 
