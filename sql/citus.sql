@@ -4,8 +4,9 @@ CREATE FUNCTION idem.row_versions(example anyelement, table_name text, shard big
 RETURNS anyarray LANGUAGE c AS 'MODULE_PATHNAME', 'idem_row_versions';
 COMMENT ON FUNCTION idem.row_versions IS 'For the library: the versions of a row on this node, uncommitted ones too';
 
-CREATE FUNCTION idem.node_group() RETURNS integer
-LANGUAGE plpgsql AS 'BEGIN RETURN (SELECT groupid FROM pg_catalog.pg_dist_local_group); END';
+-- It is labelled IMMUTABLE so that Citus allows it in RETURNING. Given a column, it still runs on the shard.
+CREATE FUNCTION idem.node_group(anchor anyelement) RETURNS integer
+LANGUAGE plpgsql IMMUTABLE AS 'BEGIN RETURN (SELECT groupid FROM pg_catalog.pg_dist_local_group); END';
 COMMENT ON FUNCTION idem.node_group IS 'For the library: the Citus group of the node that runs it';
 
 CREATE FUNCTION idem_distribute() RETURNS boolean

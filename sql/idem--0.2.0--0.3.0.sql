@@ -1,7 +1,8 @@
 \echo Use "ALTER EXTENSION idem UPDATE" to load this file. \quit
 
-CREATE FUNCTION idem.node_group() RETURNS integer
-LANGUAGE plpgsql AS 'BEGIN RETURN (SELECT groupid FROM pg_catalog.pg_dist_local_group); END';
+-- It is labelled IMMUTABLE so that Citus allows it in RETURNING. Given a column, it still runs on the shard.
+CREATE FUNCTION idem.node_group(anchor anyelement) RETURNS integer
+LANGUAGE plpgsql IMMUTABLE AS 'BEGIN RETURN (SELECT groupid FROM pg_catalog.pg_dist_local_group); END';
 COMMENT ON FUNCTION idem.node_group IS 'For the library: the Citus group of the node that runs it';
 REVOKE ALL ON FUNCTION idem.node_group FROM PUBLIC;
 

@@ -40,6 +40,8 @@ pub enum Error {
     Serialization,
     #[error("could not serialize access due to a concurrent shard move")]
     ShardMoved,
+    #[error("deadlock detected")]
+    Deadlock,
 }
 
 /// Why a caller cannot complete, release or checkpoint a claim.
@@ -71,6 +73,7 @@ impl Error {
             Self::ReadOnly(_) => b"25006",
             Self::TableAltered { .. } | Self::VersionMismatch => b"55000",
             Self::Serialization | Self::ShardMoved => b"40001",
+            Self::Deadlock => b"40P01",
         }
     }
 
@@ -81,6 +84,10 @@ impl Error {
             Self::TooLong { bytes, limit, .. } | Self::TooLarge { bytes, limit, .. } => {
                 Some(format!("It has {bytes} bytes, and the limit is {limit}."))
             }
+            Self::Deadlock => Some(
+                "The request that this one waits for cannot finish before a command that waits for this one."
+                    .into(),
+            ),
             _ => None,
         }
     }
@@ -109,7 +116,7 @@ impl Error {
                 "Undo the change to the table. After an upgrade, run ALTER EXTENSION idem UPDATE."
             }
             Self::VersionMismatch => "Run ALTER EXTENSION idem UPDATE, and reconnect.",
-            Self::Serialization | Self::ShardMoved => "Run the transaction again.",
+            Self::Serialization | Self::ShardMoved | Self::Deadlock => "Run the transaction again.",
             _ => return None,
         })
     }

@@ -4,6 +4,7 @@ use super::claim_row::{self, Key, PROGRESS, Response, TABLE};
 use super::rows::{Rows, Sight};
 use super::stats::{self, Counter};
 use super::transaction;
+use super::waiting::{self, Other};
 use crate::pg::heap::{Access, Found, Life, Place};
 use crate::pg::{Datum, Row, system, xact};
 use crate::settings;
@@ -11,10 +12,7 @@ use idem_rules::Result;
 use idem_rules::claim::{self, Admission, Token};
 use idem_rules::digest::{Fingerprint, Id};
 use idem_rules::time::{Span, Time};
-
-/// `wait` polls, because a lock wait can only end in an error.
-const FIRST_POLL: Span = Span(1_000);
-const SLOWEST_POLL: Span = Span(8_000);
+use idem_rules::version::Standing;
 
 pub struct Request<'a> {
     pub key: Key<'a>,
@@ -55,7 +53,7 @@ pub fn admit(request: &Request) -> Result<Outcome> {
                 if system::now() >= deadline {
                     break outcome;
                 }
-                wait_while_in_progress(rows, request, deadline)?;
+                waiting::wait(deadline, || look_at_other(rows, request))?;
             }
             (Some(outcome), _) => break outcome,
         }
@@ -125,19 +123,15 @@ fn try_admit(rows: &dyn Rows, sight: Sight, request: &Request) -> Result<Option<
 }
 
 /// Looks without the key lock: the answer only says when to try again.
-fn wait_while_in_progress(rows: &dyn Rows, request: &Request, deadline: Time) -> Result<()> {
-    let in_progress = || -> Result<bool> {
-        let versions = rows.versions(request.key.id)?;
-        Ok(matches!(decide(request, &versions, system::now()), Admission::InProgress { .. }))
-    };
-    let mut pause = FIRST_POLL;
-    loop {
-        system::sleep(pause.min(deadline - system::now()));
-        if system::now() >= deadline || !system::scratch(in_progress)? {
-            return Ok(());
-        }
-        pause = SLOWEST_POLL.min(Span(pause.0 * 2));
-    }
+fn look_at_other(rows: &dyn Rows, request: &Request) -> Result<Other> {
+    let versions = rows.versions(request.key.id)?;
+    Ok(match decide(request, &versions, system::now()) {
+        Admission::InProgress { .. } => match &versions[..] {
+            [leased] if leased.standing == Standing::Settled => Other::BetweenTransactions,
+            _ => Other::InTransaction,
+        },
+        _ => Other::Gone,
+    })
 }
 
 fn hold(id: Id, row: &Row, place: Place) {

@@ -11,6 +11,7 @@ pub mod rows;
 pub mod stats;
 pub mod tokens;
 pub mod transaction;
+mod waiting;
 
 use crate::pg::Layout;
 use crate::pg::heap::Found;

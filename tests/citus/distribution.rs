@@ -68,6 +68,20 @@ fn keys_that_a_worker_took_by_itself_are_not_lost_to_distribution() {
 }
 
 #[test]
+fn coordinator_uses_a_worker_that_has_no_metadata() {
+    needs_citus!();
+    let nodes = Nodes::start("");
+    let port = nodes.0[1].port;
+    nodes
+        .admin(COORDINATOR)
+        .run(&format!("SELECT stop_metadata_sync_to_node('127.0.0.1', {port})"));
+    let keys = "SELECT DISTINCT idem_once('s', i::text) FROM generate_series(1, 30) i";
+    for outcome in ["execute", "replay"] {
+        nodes.app(COORDINATOR).expect(keys, outcome);
+    }
+}
+
+#[test]
 fn update_reaches_every_node() {
     needs_citus!();
     let mut nodes = Nodes(vec![start_node("")]);

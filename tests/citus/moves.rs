@@ -77,17 +77,38 @@ fn transaction_that_reaches_the_old_copy_must_run_again() {
     needs_citus!();
     let (nodes, move_shards) = start();
     let claim = format!("SELECT idem_once('s', '{}')", nodes.key_on(SOURCE, "s"));
-    // Each reaches the shard, and is left with no lock on it.
+    // Each reaches the shard, and is left with no lock on it. After a scan by a second role, lookups
+    // reach the new copy, but writes do not.
     let rolled_back = format!("SAVEPOINT s; {claim}; ROLLBACK TO s");
-    let early = [&rolled_back, "SELECT count(*) FROM idem.claims"].map(|sql| {
-        let mut conn = nodes.admin(ENTRY);
+    let scan = "SELECT count(*) FROM idem.claims";
+    let two_roles = format!("{scan}; SET ROLE app; {scan}; RESET ROLE");
+    nodes.admin(COORDINATOR).run("GRANT SELECT ON idem.claims TO app");
+    let begin = |node, sql| {
+        let mut conn = nodes.admin(node);
         conn.run(&format!("BEGIN; {sql}"));
         conn
-    });
+    };
+    let early = [&rolled_back, scan, &two_roles].map(|sql| begin(ENTRY, sql));
+    let mut on_coordinator = begin(COORDINATOR, &rolled_back);
     nodes.admin(COORDINATOR).expect(&move_shards, "t");
-    nodes.app(COORDINATOR).expect(&claim, "execute");
     for mut conn in early {
         conn.expect(&claim, "40001");
-        conn.expect(&format!("ROLLBACK; {claim}"), "replay");
+        conn.run("ROLLBACK");
     }
+    on_coordinator.expect(&format!("{claim}; COMMIT"), "execute");
+    nodes.app(ENTRY).expect(&claim, "replay");
+}
+
+#[test]
+fn wait_for_a_lease_gives_way_to_a_move() {
+    needs_citus!();
+    let (nodes, move_shards) = start();
+    let (key, mut owner) = (nodes.key_on(SOURCE, "s"), nodes.app(TARGET));
+    let token =
+        owner.get(&format!("SELECT token FROM idem_claim('s', '{key}', '', lease => '1 hour')"));
+    let waiting =
+        nodes.app(ENTRY).block_on(&format!("SELECT idem_once('s', '{key}', wait => '1 hour')"));
+    nodes.admin(COORDINATOR).expect(&move_shards, "t");
+    assert_eq!(waiting.finish().0, "40P01");
+    owner.expect(&format!("SELECT idem_complete('s', '{key}', token => '{token}')"), "t");
 }

@@ -107,6 +107,26 @@ fn open_replay_does_not_hold_the_key() {
 }
 
 #[test]
+fn wait_that_keeps_a_leases_owner_from_finishing_is_a_deadlock() {
+    let [mut owner, waiter, mut admin] = connections();
+    let token = owner.get("SELECT token FROM idem_claim('s', 'k', 'f', lease => '1 hour')");
+    let waiting = waiter.block_on(WAIT);
+    admin.run("VACUUM FULL idem.claims");
+    assert_eq!(waiting.finish().0, "40P01");
+    owner.expect(&format!("SELECT idem_complete('s', 'k', token => '{token}')"), "t");
+}
+
+#[test]
+fn wait_outlasts_a_queued_command_if_the_owner_can_finish() {
+    let [mut owner, waiter, admin] = connections();
+    owner.run(&format!("BEGIN; {CLAIM}"));
+    let waiting = waiter.block_on(WAIT);
+    let queued = admin.block_on("VACUUM FULL idem.claims");
+    owner.run(&format!("SELECT pg_sleep(1.5); {COMPLETE}; COMMIT"));
+    assert_eq!([waiting.finish().0, queued.finish().0], ["replay", ""]);
+}
+
+#[test]
 fn wait_ends_with_the_first_request() {
     let db = Db::new();
     let once = "SELECT idem_once('s', 'k', 'f', wait => '1 hour')";

@@ -49,6 +49,8 @@ impl Heap {
                     self.read_chain(first, &mut versions);
                 });
             }
+            // On a standby, a pinned index page does not always keep its places from being reused.
+            versions.retain(|found| found.row.get(0).as_uuid() == Some(id.0));
             if !has_entries || !versions.is_empty() {
                 break;
             }

@@ -72,6 +72,7 @@ fn hint_says_what_to_do() {
         (Error::VersionMismatch, "ALTER EXTENSION"),
         (Error::Serialization, "again"),
         (Error::ShardMoved, "again"),
+        (Error::Deadlock, "again"),
     ] {
         assert!(error.hint().unwrap().contains(advice), "{error}");
     }

@@ -21,34 +21,41 @@ pub fn require_two_phase_commit(table: &Table, opened: &heap::Table) {
 #[derive(Clone)]
 pub struct Shard {
     pub row: Id,
-    pub number: u64,
-    /// The node groups that have it.
-    homes: Vec<i32>,
+    pub number: Datum,
+    /// The node groups that have it. `None` on the coordinator, which always reaches them, and
+    /// whose workers need not know their own group.
+    homes: Option<Vec<i32>>,
 }
 
+const HOMES: &str =
+    "SELECT groupid, citus_is_coordinator() FROM pg_dist_placement WHERE shardid = $1";
+
 impl Shard {
-    pub fn hold(table: &Table, opened: &heap::Table, row: Id) -> Self {
+    pub fn hold(table: &Table, opened: &heap::Table, row: Id) -> Result<Self> {
         let run = |sql: &str, parameter| spi::run(opened.owner(), sql.into(), &[parameter]).rows;
         let (table, share) = (table.name(), 5);
         let lock = format!(
             "SELECT shard, lock_shard_metadata({share}, ARRAY[shard]) \
              FROM get_shard_id_for_distribution_column('idem.{table}', $1) shard"
         );
-        loop {
+        // A shard that was split during the wait has no home, and the row is in one of its halves.
+        for _ in 0..3 {
             let number = run(&lock, Datum::uuid(row.0))[0][0];
-            // This needs a snapshot from after the wait. A shard that was split meanwhile has no home.
-            let homes = run("SELECT groupid FROM pg_dist_placement WHERE shardid = $1", number);
-            let homes: Vec<_> = homes.iter().filter_map(|home| home[0].as_i32()).collect();
-            if !homes.is_empty() {
-                return Self { row, number: number.as_i64().unwrap_or_default() as u64, homes };
+            // This needs a snapshot from after the wait.
+            let homes = run(HOMES, number);
+            if let Some(first) = homes.first() {
+                let can_go_astray = first[1].as_bool() != Some(true);
+                let homes = homes.iter().filter_map(|home| home[0].as_i32()).collect();
+                return Ok(Self { row, number, homes: can_go_astray.then_some(homes) });
             }
         }
+        Err(Error::ShardMoved)
     }
 
     /// Refuses an answer from an old copy. One can still come if the shard was first read without
     /// the lock: by a scan, or under a savepoint that was rolled back.
     pub fn check_answer(&self, node_group: Datum) -> Result<()> {
-        let is_home = node_group.as_i32().is_some_and(|group| self.homes.contains(&group));
-        is_home.then_some(()).ok_or(Error::ShardMoved)
+        let is_home = |homes: &Vec<_>| node_group.as_i32().is_some_and(|it| homes.contains(&it));
+        self.homes.as_ref().is_none_or(is_home).then_some(()).ok_or(Error::ShardMoved)
     }
 }

@@ -40,8 +40,8 @@ impl Rows for Direct {
         Some(&self.heap)
     }
 
-    fn lock(&self, id: Id) -> KeyLock {
-        lock::key(id)
+    fn lock(&self, id: Id) -> Result<KeyLock> {
+        Ok(lock::key(id))
     }
 
     fn versions(&self, id: Id) -> Result<Vec<Found>> {

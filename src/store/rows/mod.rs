@@ -22,7 +22,7 @@ pub trait Rows {
     fn heap(&self) -> Option<&Heap>;
 
     /// Keeps this node's other transactions from deciding about a row at the same time.
-    fn lock(&self, id: Id) -> KeyLock;
+    fn lock(&self, id: Id) -> Result<KeyLock>;
 
     /// Every version of a row that is, or may become, the current one.
     fn versions(&self, id: Id) -> Result<Vec<Found>>;

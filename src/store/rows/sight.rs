@@ -29,7 +29,7 @@ enum Basis {
 
 impl<'a> Sight<'a> {
     pub fn locked(rows: &'a dyn Rows, id: Id) -> Result<Self> {
-        let basis = Basis::Locked { _lock: rows.lock(id) };
+        let basis = Basis::Locked { _lock: rows.lock(id)? };
         Ok(Self { versions: rows.versions(id)?, rows, id, basis })
     }
 

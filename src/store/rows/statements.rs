@@ -68,20 +68,27 @@ impl Statements {
         }
     }
 
-    fn write(&self, sql: String, parameters: &[Datum]) -> u64 {
+    fn write(&self, sql: String, parameters: &[Datum]) -> spi::Output {
         self.require_two_phase_commit();
-        self.run(sql, parameters).count
+        self.run(sql, parameters)
     }
 
-    fn holds_shard_of(&self, id: Id) -> bool {
-        self.shard.borrow().as_ref().is_some_and(|shard| shard.row == id)
+    /// Runs a write of one row. False if it wrote nothing.
+    fn write_row(&self, id: Id, mut sql: String, parameters: &[Datum]) -> Result<bool> {
+        let Some(shard) = self.hold_shard(id)? else {
+            return Ok(self.write(sql, parameters).count > 0);
+        };
+        sql += " RETURNING idem.node_group(id)";
+        let written = self.write(sql, parameters).rows;
+        written.first().map_or(Ok(false), |row| shard.check_answer(row[0]).map(|()| true))
     }
 
-    fn hold_shard(&self, id: Id) -> Option<Shard> {
-        if self.opened.is_distributed() && !self.holds_shard_of(id) {
-            self.shard.replace(Some(Shard::hold(self.table, &self.opened, id)));
+    fn hold_shard(&self, id: Id) -> Result<Option<Shard>> {
+        let is_held = self.shard.borrow().as_ref().is_some_and(|shard| shard.row == id);
+        if self.opened.is_distributed() && !is_held {
+            self.shard.replace(Some(Shard::hold(self.table, &self.opened, id)?));
         }
-        self.shard.borrow().clone()
+        Ok(self.shard.borrow().clone())
     }
 
     fn column(&self, column: usize) -> &'static str {
@@ -91,13 +98,13 @@ impl Statements {
     /// A query cannot see uncommitted rows, so it only carries a call to the row's node. The
     /// aggregate makes that call happen once, whether or not there is a row.
     fn fetch(&self, id: Id, wait: bool) -> Result<Vec<Datum>> {
-        let (table, shard) = (self.table.name(), self.hold_shard(id));
-        let group = if shard.is_some() { ", idem.node_group()" } else { "" };
+        let (table, shard) = (self.table.name(), self.hold_shard(id)?);
+        let group = if shard.is_some() { ", idem.node_group(count(*))" } else { "" };
         let sql = format!(
             "SELECT count(*), idem.row_versions(NULL::idem.{table}, '{table}', $3, $1, $2){group} \
              FROM idem.{table} WHERE id = $1 AND expires_at IS NULL"
         );
-        let number = shard.as_ref().map_or(Datum::null(types::BIGINT), |shard| shard.number.into());
+        let number = shard.as_ref().map_or(Datum::null(types::BIGINT), |shard| shard.number);
         let answer = &self.run(sql, &[Datum::uuid(id.0), wait.into(), number]).rows[0];
         if let Some(shard) = shard {
             shard.check_answer(answer[2])?;
@@ -114,10 +121,12 @@ impl Statements {
                 sql += &format!(" AND {name} IS NOT DISTINCT FROM ${}", parameters.len());
             }
         }
-        match self.write(sql, &parameters) {
+        match self.write_row(id_of(&old.row), sql, &parameters)? {
             // The other node may be keeping a snapshot in which the row will never appear.
-            0 if self.opened.is_distributed() && xact::is_repeatable() => Err(Error::Serialization),
-            count => Ok(count > 0),
+            false if self.opened.is_distributed() && xact::is_repeatable() => {
+                Err(Error::Serialization)
+            }
+            is_written => Ok(is_written),
         }
     }
 
@@ -141,10 +150,10 @@ impl Rows for Statements {
         None
     }
 
-    fn lock(&self, id: Id) -> KeyLock {
+    fn lock(&self, id: Id) -> Result<KeyLock> {
         // First, since those whom a move waits for may need the key lock to finish.
-        self.hold_shard(id);
-        lock::key(id)
+        self.hold_shard(id)?;
+        Ok(lock::key(id))
     }
 
     fn versions(&self, id: Id) -> Result<Vec<Found>> {
@@ -170,11 +179,7 @@ impl Rows for Statements {
         let values: Vec<_> = (1..=fields.len()).map(|n| format!("${n}")).collect();
         let (table, values) = (self.table.name(), values.join(", "));
         let sql = format!("INSERT INTO idem.{table} VALUES ({values}) ON CONFLICT (id) DO NOTHING");
-        // Only a lookup can check which copy of a shard this transaction reaches.
-        if self.opened.is_distributed() && !self.holds_shard_of(id_of(row)) {
-            self.versions(id_of(row))?;
-        }
-        Ok((self.write(sql, &fields) > 0).then_some(Place::Unknown))
+        Ok(self.write_row(id_of(row), sql, &fields)?.then_some(Place::Unknown))
     }
 
     fn update(&self, old: &Found, row: &Row) -> Result<Option<Place>> {
@@ -202,7 +207,7 @@ impl Rows for Statements {
         }
         let ids = Type::new(types::UUID).list(&picked.iter().map(|row| row[0]).collect::<Vec<_>>());
         let delete = format!("DELETE {} AND id = ANY ($2)", self.expired());
-        Ok(self.write(delete, &[cutoff.into(), ids]))
+        Ok(self.write(delete, &[cutoff.into(), ids]).count)
     }
 
     fn count_expired(&self, cutoff: Time) -> Result<(u64, Option<Time>)> {
