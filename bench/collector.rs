@@ -2,7 +2,8 @@
 
 use crate::looped::{Loop, USUAL};
 use crate::measure::{Bench, Cost};
-use crate::operations::{ALL, CLAIM, NONCE};
+use crate::operations::{ALL, CLAIM, NONCE, Operation};
+use std::collections::BTreeSet;
 
 const BACKLOG: Loop = Loop { count: 500_000, scopes: 1_000_000, ..USUAL };
 
@@ -37,18 +38,21 @@ fn worker_pass(bench: &mut Bench, rows: usize) -> Cost {
     Cost { microseconds: took as f64 / rows as f64, ..cost }
 }
 
-fn make_backlog(bench: &mut Bench, side: usize) {
+/// Of claims, and of whatever else the operation stores, so that its table is as large on each side.
+fn make_backlog(bench: &mut Bench, operation: &Operation, side: usize) {
     bench.empty_tables();
-    BACKLOG.fill(bench, CLAIM.fill[side], "1 ms");
+    for sql in BTreeSet::from([CLAIM.fill[side], operation.fill[side]]) {
+        BACKLOG.fill(bench, sql, "1 ms");
+    }
 }
 
 pub fn run(bench: &mut Bench) {
     let worker = |bench: &mut Bench| {
-        make_backlog(bench, 0);
+        make_backlog(bench, &CLAIM, 0);
         worker_pass(bench, BACKLOG.count)
     };
     let by_hand = |bench: &mut Bench| {
-        make_backlog(bench, 1);
+        make_backlog(bench, &CLAIM, 1);
         bench.time_sql(BACKLOG.count, "CALL baseline.collect()")
     };
     bench.compare("draining a backlog, a row", &[("", &worker), ("`baseline.collect`", &by_hand)]);
@@ -57,7 +61,7 @@ pub fn run(bench: &mut Bench) {
     let beside = Loop { count: 8_000, first: BACKLOG.count, ..USUAL };
     let mut grid = bench.grid(&ALL);
     grid.column("While collecting", |bench, operation, side| {
-        make_backlog(bench, side);
+        make_backlog(bench, operation, side);
         let mut collector = bench.cluster.connect("postgres");
         let cost = std::thread::scope(|scope| {
             beside.time(bench, operation, side, |bench| match side {
