@@ -118,14 +118,14 @@ fn idem_recover(call: &Call) -> Result<Datum> {
     let max_rows = usize::try_from(call.i32(2).ok_or(Error::Null("max_rows"))?)
         .map_err(|_| Error::Invalid("max_rows", "must not be negative"))?;
     let recovered = recovery::recover(prefix, lease, max_rows)?;
-    call.set(recovered.iter().map(|Recovered { row, operation_id }| {
-        call.row(&[
+    call.rows(recovered.iter().map(|Recovered { row, operation_id }| {
+        [
             row.get(claim_row::SCOPE),
             row.get(claim_row::KEY),
             token_text(claim_row::token(row)),
             operation_id.map(Datum::uuid).into(),
             row.get(claim_row::PROGRESS),
             claim_row::attempt(row).into(),
-        ])
+        ]
     }))
 }

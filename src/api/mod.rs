@@ -37,6 +37,11 @@ impl Call {
     fn row(&self, fields: &[Datum]) -> Result<Datum> {
         self.result_type().row(fields)
     }
+
+    /// A set of those.
+    fn rows<const N: usize>(&self, mut rows: impl Iterator<Item = [Datum; N]>) -> Result<Datum> {
+        self.set(|set| rows.all(|row| set.add(&row)).then_some(()).ok_or(Error::VersionMismatch))
+    }
 }
 
 /// Every way of claiming a key comes through here.

@@ -27,9 +27,9 @@ fn idem_gc(call: &Call) -> Result<Datum> {
 
 fn idem_inspect(call: &Call) -> Result<Datum> {
     let (scope, key) = call.scope_and_key(0)?;
-    call.set(admin::inspect(scope, key)?.into_iter().map(|(phase, row)| {
+    call.rows(admin::inspect(scope, key)?.into_iter().map(|(phase, row)| {
         let size = |column| row.get(column).size().map(|size| size as u64).into();
-        call.row(&[
+        [
             Datum::text(match phase {
                 Phase::Running => "running",
                 Phase::Lapsed => "lapsed",
@@ -44,7 +44,7 @@ fn idem_inspect(call: &Call) -> Result<Datum> {
             size(claim_row::BODY),
             size(claim_row::PROGRESS),
             row.get(claim_row::FORMAT),
-        ])
+        ]
     }))
 }
 

@@ -9,6 +9,7 @@ use crate::store::claims::{Mode, Outcome, Request};
 use crate::store::owner::Owner;
 use crate::store::transaction;
 use idem_rules::digest::{Domain, Id};
+use idem_rules::value::Value;
 use idem_rules::{Error, Result, parts, result};
 
 export!(idem_enter, idem_finish, idem_finish_rows, idem_encode);
@@ -111,12 +112,10 @@ fn stored(call: &Call) -> Result<Datum> {
     Ok(found.ok_or(Error::NotReplayable("the stored result is damaged"))?.datum())
 }
 
-fn rows(stored: &Datum, ty: Type) -> impl Iterator<Item = Result<Datum>> {
+fn rows(stored: &Datum) -> impl Iterator<Item = Result<Value<'_>>> {
     let jsonb = stored.is_of(types::JSONB).then(|| Ok(value::exact(stored)));
     let encoded = stored.is_of(types::BYTEA).then(|| stored.as_bytes()).flatten();
-    let mut writer = value::Writer::new(ty);
-    let values = jsonb.into_iter().chain(result::decode(encoded.unwrap_or_default()));
-    values.map(move |row| writer.rebuild(&row?))
+    jsonb.into_iter().chain(result::decode(encoded.unwrap_or_default()))
 }
 
 fn idem_replay(call: &Call) -> Result<Datum> {
@@ -125,15 +124,16 @@ fn idem_replay(call: &Call) -> Result<Datum> {
     if stored.is_of(types::JSONB) && ty.oid == types::JSONB {
         return Ok(stored);
     }
-    let mut rows = rows(&stored, ty);
+    let mut rows = rows(&stored);
     match (rows.next().transpose()?, rows.next()) {
-        (Some(row), None) => Ok(row),
+        (Some(row), None) => value::rebuild(&row, ty),
         _ => Err(Error::NotReplayable("the stored result is a set")),
     }
 }
 
 fn idem_replay_rows(call: &Call) -> Result<Datum> {
-    call.set(rows(&stored(call)?, call.result_type()))
+    let stored = stored(call)?;
+    call.set(|set| value::rebuild_set(rows(&stored), call.result_type(), set))
 }
 
 fn idem_replayed(_: &Call) -> Result<Datum> {

@@ -1,6 +1,6 @@
 //! The arguments and result of one call from SQL.
 
-use super::{Datum, Type, composite};
+use super::{Datum, Set, Type};
 use idem_rules::input::Limit;
 use idem_rules::time::{Span, Time};
 use idem_rules::{Error, Result};
@@ -110,53 +110,10 @@ impl Call {
         }
     }
 
-    /// Returns a set. Each row is a value of [`Self::result_type`].
-    pub fn set(&self, rows: impl Iterator<Item = Result<Datum>>) -> Result<Datum> {
-        // SAFETY: the executor gives a set-returning function a `ReturnSetInfo`, checked below. The
-        // store and its descriptor live in the query's memory, and the executor frees both.
-        unsafe {
-            let info = (*self.0).resultinfo.cast::<pg_sys::ReturnSetInfo>().as_mut();
-            let modes =
-                |mode| info.as_ref().is_some_and(|info| info.allowedModes & mode as i32 != 0);
-            let random_access = modes(pg_sys::SetFunctionReturnMode::SFRM_Materialize_Random);
-            let allowed = modes(pg_sys::SetFunctionReturnMode::SFRM_Materialize);
-            let info = info
-                .filter(|info| allowed && !info.expectedDesc.is_null())
-                .ok_or(Error::Invalid("a set", "cannot be returned here"))?;
-            let of_rows = pg_sys::type_is_rowtype(self.result_type().oid);
-
-            let previous = pg_sys::MemoryContextSwitchTo((*info.econtext).ecxt_per_query_memory);
-            let desc = pg_sys::CreateTupleDescCopy(info.expectedDesc);
-            let store = pg_sys::tuplestore_begin_heap(random_access, false, pg_sys::work_mem);
-            pg_sys::MemoryContextSwitchTo(previous);
-
-            for row in rows {
-                let row = row?;
-                if of_rows && !row.is_null() {
-                    // The executor trusts these rows, but their type may have been altered since
-                    // the query began.
-                    let mut tuple = composite::tuple(row.raw);
-                    if !Type::of_tuple(&tuple).describe(|own| composite::same_columns(own, desc)) {
-                        return Err(Error::NotReplayable(
-                            "the return type was altered during the call",
-                        ));
-                    }
-                    pg_sys::tuplestore_puttuple(store, &mut tuple);
-                } else {
-                    let mut values = vec![row.raw; (*desc).natts as usize];
-                    let mut nulls = vec![row.is_null(); values.len()];
-                    pg_sys::tuplestore_putvalues(
-                        store,
-                        desc,
-                        values.as_mut_ptr(),
-                        nulls.as_mut_ptr(),
-                    );
-                }
-            }
-            info.returnMode = pg_sys::SetFunctionReturnMode::SFRM_Materialize;
-            info.setResult = store;
-            info.setDesc = desc;
-        }
+    /// Returns a set, with the rows that `fill` adds.
+    pub fn set(&self, fill: impl FnOnce(&mut Set) -> Result<()>) -> Result<Datum> {
+        // SAFETY: the set is only lent, during the call.
+        fill(&mut unsafe { Set::begin(self.0) }?)?;
         Ok(Datum::NULL)
     }
 }

@@ -33,13 +33,15 @@ pub(super) unsafe fn attributes<'a>(
     }
 }
 
+/// Whether there is a field of the right type for each column. A dropped one has no type.
+///
 /// # Safety
-/// Both are descriptors.
-pub(super) unsafe fn same_columns(a: pg_sys::TupleDesc, b: pg_sys::TupleDesc) -> bool {
-    // SAFETY: as the caller vouches. A dropped column has no type.
-    let [a, b] =
-        [a, b].map(|desc| unsafe { attributes(desc) }.iter().map(|column| column.atttypid));
-    a.eq(b)
+/// `desc` is a descriptor.
+pub(super) unsafe fn fit(fields: &[Datum], desc: pg_sys::TupleDesc) -> bool {
+    // SAFETY: as the caller vouches.
+    let columns = unsafe { attributes(desc) };
+    columns.len() == fields.len()
+        && columns.iter().zip(fields).all(|(column, field)| field.fits(column.atttypid))
 }
 
 /// # Safety
@@ -59,7 +61,7 @@ impl Type {
     }
 
     pub fn of(datum: &Datum) -> Self {
-        Self::new(datum.ty)
+        Self::new(datum.ty())
     }
 
     /// # Safety
@@ -99,9 +101,7 @@ impl Type {
         }
         // SAFETY: the values are checked against the descriptor before the tuple is formed.
         self.describe(|desc| unsafe {
-            let columns = attributes(desc);
-            let fit = columns.iter().zip(fields).all(|(column, field)| field.fits(column.atttypid));
-            if columns.len() != fields.len() || !fit {
+            if !fit(fields, desc) {
                 return Err(Error::VersionMismatch);
             }
             let tuple = pg_sys::heap_form_tuple(desc, values.as_mut_ptr(), nulls.as_mut_ptr());
@@ -153,7 +153,7 @@ pub(super) fn check_size(values: usize, bytes: usize) {
     }
 }
 
-fn split(datums: &[Datum]) -> (Vec<pg_sys::Datum>, Vec<bool>) {
+pub(super) fn split(datums: &[Datum]) -> (Vec<pg_sys::Datum>, Vec<bool>) {
     datums.iter().map(|datum| (datum.raw, datum.is_null())).unzip()
 }
 
@@ -172,16 +172,30 @@ pub(super) unsafe fn deform(tuple: pg_sys::HeapTuple, desc: pg_sys::TupleDesc) -
 impl Datum {
     /// The fields of a row, with their names. Dropped columns are left out.
     pub fn fields(&self) -> Option<Vec<(Vec<u8>, Datum)>> {
+        self.take_apart(|columns, fields| {
+            let mut named = Vec::with_capacity(fields.len());
+            let fields = columns.iter().zip(fields).filter(|(column, _)| !column.attisdropped);
+            named.extend(fields.map(|(column, field)| (name(&column.attname).into(), field)));
+            named
+        })
+    }
+
+    /// The fields of a row, dropped ones included.
+    pub(super) fn columns(&self) -> Vec<Datum> {
+        self.take_apart(|_, fields| fields).unwrap_or_default()
+    }
+
+    fn take_apart<T>(
+        &self,
+        use_them: impl FnOnce(&[pg_sys::FormData_pg_attribute], Vec<Datum>) -> T,
+    ) -> Option<T> {
         // SAFETY: the type is checked first.
         unsafe {
-            let raw = self.get(self.ty)?;
-            assert!(pg_sys::type_is_rowtype(self.ty), "a value is not a row");
+            let raw = self.get(self.ty())?;
+            assert!(pg_sys::type_is_rowtype(self.ty()), "a value is not a row");
             let mut tuple = tuple(raw);
-            Some(Type::of_tuple(&tuple).describe(|desc| {
-                let fields = attributes(desc).iter().zip(deform(&mut tuple, desc));
-                let fields = fields.filter(|(column, _)| !column.attisdropped);
-                fields.map(|(column, field)| (name(&column.attname).into(), field)).collect()
-            }))
+            let ty = Type::of_tuple(&tuple);
+            Some(ty.describe(|desc| use_them(attributes(desc), deform(&mut tuple, desc))))
         }
     }
 
@@ -193,8 +207,8 @@ impl Datum {
         // SAFETY: the type is checked first. An array's header is followed by its lengths and its
         // lower bounds, and `deconstruct_array` returns `count` values and flags.
         unsafe {
-            let raw = self.get(self.ty)?;
-            assert_ne!(pg_sys::get_base_element_type(self.ty), Oid::INVALID, "not an array");
+            let raw = self.get(self.ty())?;
+            assert_ne!(pg_sys::get_base_element_type(self.ty()), Oid::INVALID, "not an array");
             let array = pg_sys::pg_detoast_datum(raw.cast_mut_ptr()).cast::<pg_sys::ArrayType>();
             let (rank, oid) = ((*array).ndim as usize, (*array).elemtype);
             let bounds = std::slice::from_raw_parts(array.add(1).cast::<i32>(), 2 * rank);

@@ -8,26 +8,32 @@ use pgrx::varlena;
 #[derive(Clone, Copy)]
 pub struct Datum {
     pub(super) raw: pg_sys::Datum,
-    pub(super) ty: Oid,
-    null: bool,
+    /// The type, and [`IS_NULL`]. With only two fields, a datum is passed in registers.
+    tag: u64,
 }
+
+const IS_NULL: u64 = 1 << 32;
 
 impl Datum {
     /// Fits a column of any type.
-    pub const NULL: Self = Self { raw: pg_sys::Datum::null(), ty: Oid::INVALID, null: true };
+    pub const NULL: Self = Self { raw: pg_sys::Datum::null(), tag: IS_NULL };
 
     /// # Safety
     /// Unless `null`, `raw` is a valid value of `ty` for as long as the datum is used.
     pub(super) unsafe fn new(raw: pg_sys::Datum, null: bool, ty: Oid) -> Self {
-        Self { raw, ty, null }
+        Self { raw, ..if null { Self::null(ty) } else { Self::of(raw, ty) } }
     }
 
     pub fn null(ty: Oid) -> Self {
-        Self { ty, ..Self::NULL }
+        Self { tag: IS_NULL | u64::from(ty.to_u32()), ..Self::NULL }
     }
 
     fn of(raw: impl Into<pg_sys::Datum>, ty: Oid) -> Self {
-        Self { raw: raw.into(), ty, null: false }
+        Self { raw: raw.into(), tag: ty.to_u32().into() }
+    }
+
+    pub(super) fn ty(&self) -> Oid {
+        Oid::from_u32(self.tag as u32)
     }
 
     /// `bytes` must be valid in the server's encoding.
@@ -39,25 +45,29 @@ impl Datum {
         Self::of(allocate_varlena(bytes.as_ref()), pg_sys::BYTEAOID)
     }
 
+    pub fn bigint(number: i64) -> Self {
+        Self::of(number, pg_sys::INT8OID)
+    }
+
     pub fn uuid(bytes: [u8; 16]) -> Self {
         Self::of(allocate(bytes), pg_sys::UUIDOID)
     }
 
     pub fn is_null(&self) -> bool {
-        self.null
+        self.tag & IS_NULL != 0
     }
 
     pub fn is_of(&self, ty: Oid) -> bool {
-        !self.null && self.ty == ty
+        !self.is_null() && self.ty() == ty
     }
 
     pub(super) fn fits(&self, ty: Oid) -> bool {
-        self.null || self.ty == ty
+        self.is_null() || self.ty() == ty
     }
 
     pub(super) fn get(&self, ty: Oid) -> Option<pg_sys::Datum> {
         assert!(self.fits(ty), "a value has an unexpected type");
-        (!self.null).then_some(self.raw)
+        (!self.is_null()).then_some(self.raw)
     }
 
     pub fn as_bool(&self) -> Option<bool> {
@@ -91,7 +101,7 @@ impl Datum {
     fn varlena(&self) -> Option<pg_sys::Datum> {
         let types = [pg_sys::TEXTOID, pg_sys::BYTEAOID, pg_sys::JSONBOID];
         assert!(types.iter().any(|&ty| self.fits(ty)), "a value is not text, bytea or jsonb");
-        (!self.null).then_some(self.raw)
+        (!self.is_null()).then_some(self.raw)
     }
 
     /// The content of a text or bytea.

@@ -20,6 +20,7 @@ pub mod jsonb;
 pub mod lock;
 mod row;
 pub mod seat;
+mod set;
 pub mod shared;
 pub mod spi;
 pub mod system;
@@ -33,6 +34,7 @@ pub(crate) use entry::export;
 pub use entry::{function_entry, plain_entry};
 pub use pgrx::pg_sys::Oid;
 pub use row::{Layout, Row};
+pub use set::Set;
 
 /// The types of idem's columns.
 pub mod types {

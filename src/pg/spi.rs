@@ -33,7 +33,7 @@ pub fn run(role: Oid, sql: String, parameters: &[Datum]) -> Output {
     // before SPI frees its own.
     unsafe {
         pg_sys::SPI_connect();
-        let plan = prepare(sql, parameters.iter().map(|p| p.ty).collect());
+        let plan = prepare(sql, parameters.iter().map(Datum::ty).collect());
         let (snapshot, no_crosscheck) = (pg_sys::GetLatestSnapshot(), std::ptr::null_mut());
         let (values, nulls) = (values.as_mut_ptr(), nulls.as_ptr());
         let code = pg_sys::SPI_execute_snapshot(

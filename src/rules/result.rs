@@ -17,6 +17,8 @@ pub const JSONB_FORMAT: &[u8] = b"idem.jsonb.1";
 
 const MAX_DEPTH: usize = 256;
 const MAX_DIMENSIONS: u32 = 6;
+/// The most room that is made on the word of a count, which may be damaged.
+const USUAL_FIELDS: u32 = 32;
 
 pub fn encode(out: &mut Vec<u8>, value: &Value) {
     match value {
@@ -72,15 +74,29 @@ pub fn decode(mut stored: &[u8]) -> impl Iterator<Item = Result<Value<'_>>> {
     })
 }
 
+/// Inlined, so that a scalar is built in its place: handing it back through memory takes longer
+/// than reading it.
+#[inline(always)]
 fn value<'a>(rest: &mut &'a [u8], depth: usize, budget: &mut Range<usize>) -> Option<Value<'a>> {
     budget.next()?;
     if depth == MAX_DEPTH {
         return None;
     }
-    Some(match rest.split_off_first()? {
-        b'n' => Value::Null,
-        b't' => Value::Text(bytes(rest)?),
-        b'b' => Value::Binary(bytes(rest)?),
+    match *rest.split_off_first()? {
+        b'n' => Some(Value::Null),
+        b't' => bytes(rest).map(Value::Text),
+        b'b' => bytes(rest).map(Value::Binary),
+        tag => container(tag, rest, depth, budget),
+    }
+}
+
+fn container<'a>(
+    tag: u8,
+    rest: &mut &'a [u8],
+    depth: usize,
+    budget: &mut Range<usize>,
+) -> Option<Value<'a>> {
+    Some(match tag {
         b'a' => {
             let rank = number(rest).filter(|rank| *rank <= MAX_DIMENSIONS)?;
             let dimensions: Vec<_> = (0..rank).map(|_| dimension(rest)).collect::<Option<_>>()?;
@@ -91,9 +107,12 @@ fn value<'a>(rest: &mut &'a [u8], depth: usize, budget: &mut Range<usize>) -> Op
             Value::Array(dimensions, items)
         }
         b'r' => {
-            let fields =
-                (0..number(rest)?).map(|_| Some((bytes(rest)?, value(rest, depth + 1, budget)?)));
-            Value::Record(fields.collect::<Option<_>>()?)
+            let count = number(rest)?;
+            let mut fields = Vec::with_capacity(count.min(USUAL_FIELDS) as usize);
+            for _ in 0..count {
+                fields.push((bytes(rest)?, value(rest, depth + 1, budget)?));
+            }
+            Value::Record(fields)
         }
         _ => return None,
     })

@@ -7,6 +7,9 @@ const TYPES: &str = "
     CREATE TYPE pair AS (x int, y text);
     CREATE TYPE single AS (x int);
     CREATE TYPE nothing AS ();
+    CREATE TYPE gapped AS (x bigint, gone text, y int);
+    ALTER TYPE gapped DROP ATTRIBUTE gone;
+    CREATE DOMAIN good_gapped AS gapped;
     CREATE DOMAIN amount AS int NOT NULL CHECK (VALUE > 0);
     CREATE DOMAIN good_pair AS pair NOT NULL CHECK ((VALUE).x > 0);
     CREATE DOMAIN better_pair AS good_pair;
@@ -56,6 +59,12 @@ const SHAPES: &[(&str, &str)] = &[
     ("(a int) RETURNS SETOF int[]", "VALUES ('{1}'::int[]), ('{}'), (NULL)"),
     ("(a int) RETURNS SETOF amount", "SELECT 1::amount"),
     ("(a int) RETURNS SETOF pair", "VALUES (1, 'y'), (NULL, NULL)"),
+    ("(a int) RETURNS SETOF pair", "SELECT i, repeat('y', i) FROM generate_series(-200, 200) i"),
+    (
+        "(a int) RETURNS SETOF gapped",
+        "VALUES (-9223372036854775808, 0), (9223372036854775807, NULL)",
+    ),
+    ("(a int) RETURNS SETOF good_gapped", "SELECT (1, 2)::good_gapped"),
     ("(a int) RETURNS SETOF single", "VALUES (1), (NULL)"),
     ("(a int) RETURNS SETOF good_pair", "SELECT (1, 'y')::good_pair"),
     ("(a int) RETURNS SETOF priced", "SELECT 1::amount, 'y'"),

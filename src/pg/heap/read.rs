@@ -215,11 +215,14 @@ impl Heap {
     pub(super) unsafe fn row(&self, tuple: pg_sys::HeapTuple, is_lasting: bool) -> Row {
         let layout = self.table.layout;
         let mut row = Row::new(layout);
-        // SAFETY: the table's columns were checked against the layout.
+        // SAFETY: the table's columns were checked against the layout. Those that the tuple lacks
+        // stay NULL.
         unsafe {
+            let width = u32::from((*(*tuple).t_data).t_infomask2) & pg_sys::HEAP_NATTS_MASK;
+            let width = (width as usize).clamp(1, layout.columns.len());
             pg_sys::heap_deform_tuple(
                 tuple,
-                self.desc(),
+                self.table.shape.prefixes.get(self.desc(), width),
                 row.values.as_mut_ptr(),
                 row.nulls.as_mut_ptr(),
             );

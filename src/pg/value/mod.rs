@@ -5,7 +5,7 @@ mod read;
 mod write;
 
 pub use read::{exact, parts};
-pub use write::Writer;
+pub use write::{rebuild, rebuild_set};
 
 use super::guc::{self, Setting};
 use super::{Datum, Type, composite};
@@ -66,7 +66,7 @@ impl Settings {
 
 /// The columns of an anonymous record, which only the value itself knows.
 pub fn record_type(datum: &Datum) -> Option<Type> {
-    (datum.ty == pg_sys::RECORDOID && !datum.is_null()).then(|| {
+    (datum.ty() == pg_sys::RECORDOID && !datum.is_null()).then(|| {
         // SAFETY: a composite datum names its own exact type.
         let own = unsafe { (*composite::tuple(datum.raw).t_data).t_choice.t_datum };
         Type { oid: own.datum_typeid, modifier: own.datum_typmod }
@@ -92,15 +92,17 @@ fn structure(ty: Oid) -> Structure {
     // SAFETY: these only read the catalogs and the stack's depth.
     unsafe {
         pg_sys::check_stack_depth();
-        match (kind(ty), pg_sys::get_element_type(ty)) {
-            (pg_sys::TYPTYPE_DOMAIN, _) => Structure::Domain,
-            (pg_sys::TYPTYPE_COMPOSITE, _) => Structure::Record,
+        match kind(ty) {
+            pg_sys::TYPTYPE_DOMAIN => Structure::Domain,
+            pg_sys::TYPTYPE_COMPOSITE => Structure::Record,
             _ if ty == pg_sys::RECORDOID => Structure::Record,
-            // `oidvector` has an element type without being its array type.
-            (_, element) if element != Oid::INVALID && pg_sys::get_array_type(element) == ty => {
-                Structure::Array { element }
-            }
-            _ => Structure::Scalar,
+            _ => match pg_sys::get_element_type(ty) {
+                // `oidvector` has an element type without being its array type.
+                element if element != Oid::INVALID && pg_sys::get_array_type(element) == ty => {
+                    Structure::Array { element }
+                }
+                _ => Structure::Scalar,
+            },
         }
     }
 }

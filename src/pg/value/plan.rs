@@ -17,6 +17,8 @@ pub enum Parts {
     Array(Box<Plan>),
     Bytea,
     Text,
+    Bigint,
+    Integer,
     Scalar(Input),
 }
 
@@ -43,9 +45,13 @@ impl Plan {
             Structure::Array { element } => {
                 Parts::Array(Self::new(Type { oid: element, ..ty }).into())
             }
-            Structure::Scalar if ty.oid == pg_sys::BYTEAOID => Parts::Bytea,
-            Structure::Scalar if ty.oid == pg_sys::TEXTOID => Parts::Text,
-            Structure::Scalar => Parts::Scalar(Input::new(ty)),
+            Structure::Scalar => match ty.oid {
+                pg_sys::BYTEAOID => Parts::Bytea,
+                pg_sys::TEXTOID => Parts::Text,
+                pg_sys::INT8OID => Parts::Bigint,
+                pg_sys::INT4OID => Parts::Integer,
+                _ => Parts::Scalar(Input::new(ty)),
+            },
         };
         Self { ty, parts }
     }

@@ -45,15 +45,16 @@ impl<'s> Reader<'s> {
         value
     }
 
-    fn convert<'a>(&mut self, mut datum: Datum) -> Value<'a> {
+    fn convert<'a>(&mut self, datum: Datum) -> Value<'a> {
         if datum.is_null() {
             return Value::Null;
         }
-        match structure(datum.ty) {
+        match structure(datum.ty()) {
             Structure::Domain => {
                 // SAFETY: a domain's values are values of its base type.
-                datum.ty = unsafe { pg_sys::getBaseType(datum.ty) };
-                self.convert(datum)
+                self.convert(unsafe {
+                    Datum::new(datum.raw, false, pg_sys::getBaseType(datum.ty()))
+                })
             }
             Structure::Record => {
                 let fields = datum.fields().unwrap_or_default().into_iter();
@@ -65,7 +66,7 @@ impl<'s> Reader<'s> {
                 let (dimensions, items) = datum.as_array().unwrap_or_default();
                 Value::Array(dimensions, items.into_iter().map(|item| self.value(item)).collect())
             }
-            Structure::Scalar if datum.ty == pg_sys::BYTEAOID => {
+            Structure::Scalar if datum.ty() == pg_sys::BYTEAOID => {
                 // SAFETY: a bytea is a varlena.
                 Value::Binary(unsafe { content(datum.raw) }.into())
             }
@@ -74,7 +75,7 @@ impl<'s> Reader<'s> {
     }
 
     fn text<'a>(&mut self, datum: Datum) -> Bytes<'a> {
-        let Datum { raw, ty, .. } = datum;
+        let (raw, ty) = (datum.raw, datum.ty());
         let owned = |text: String| Bytes::from(text.into_bytes());
         // SAFETY: each arm reads the datum, which is not null, as the type that it has.
         unsafe {
@@ -118,11 +119,13 @@ impl<'s> Reader<'s> {
     }
 
     fn output<'a>(&mut self, datum: Datum) -> &'a [u8] {
-        self.settings.prepare_for(datum.ty);
-        let (mut function, mut is_varlena) = (pg_sys::Oid::INVALID, false);
+        self.settings.prepare_for(datum.ty());
+        let (mut function, mut is_varlena) = (pg_sys::F_NUMERIC_OUT.into(), false);
         // SAFETY: the datum is not null, and goes to its own type's output function.
         unsafe {
-            pg_sys::getTypeOutputInfo(datum.ty, &mut function, &mut is_varlena);
+            if datum.ty() != pg_sys::NUMERICOID {
+                pg_sys::getTypeOutputInfo(datum.ty(), &mut function, &mut is_varlena);
+            }
             CStr::from_ptr(pg_sys::OidOutputFunctionCall(function, datum.raw)).to_bytes()
         }
     }
