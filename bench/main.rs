@@ -4,6 +4,7 @@
 
 mod chart;
 mod collector;
+mod cores;
 mod grid;
 mod large;
 mod looped;
@@ -45,6 +46,8 @@ fn main() {
     for section in sections {
         println!("\n### {section}");
         bench.end_table();
+        // Some targets are nearer to their figure than five rounds can tell.
+        bench.rounds = if section == "targets" { 21 } else { 5 };
         match section.as_str() {
             "server" => server::targets(&mut bench),
             "targets" => {

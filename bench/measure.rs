@@ -3,11 +3,10 @@
 use harness::{Cluster, Conn};
 use std::time::Instant;
 
-const ROUNDS: usize = 5;
-
 pub struct Bench {
     pub cluster: Cluster,
     pub conn: Conn,
+    pub rounds: usize,
     is_in_table: bool,
     /// Each comparison's name, and how many times as fast idem was.
     pub results: Vec<(String, f64)>,
@@ -26,7 +25,7 @@ impl Bench {
     pub fn new(cluster: Cluster) -> Self {
         let mut conn = cluster.connect("postgres");
         conn.run("SET synchronous_commit = off");
-        Self { cluster, conn, is_in_table: false, results: Vec::new() }
+        Self { cluster, conn, rounds: 0, is_in_table: false, results: Vec::new() }
     }
 
     /// The next comparison starts a new table.
@@ -62,7 +61,7 @@ impl Bench {
     /// Each side's median, and its time as text. Sides take turns to go first.
     pub fn measure(&mut self, sides: &[Side]) -> Vec<(Cost, String)> {
         let mut costs = vec![Vec::new(); sides.len()];
-        for round in 0..ROUNDS {
+        for round in 0..self.rounds {
             for turn in 0..sides.len() {
                 let side = (round + turn) % sides.len();
                 costs[side].push(sides[side].1(self));

@@ -1,5 +1,6 @@
 //! Work through real connections, with durable commits.
 
+use crate::cores::Apart;
 use crate::measure::{Bench, Cost};
 use crate::operations::{ALL, Operation, VARIABLES};
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -33,6 +34,7 @@ fn run_pgbench(bench: &mut Bench, clients: usize, keys: usize, script: &str) -> 
     std::fs::write(&file, format!("\\set key random(1, {keys})\n{script}")).unwrap();
     let each = TRANSACTIONS / clients.max(4);
     let mut command = bench.cluster.client("pgbench");
+    let _apart = (clients == 1).then(|| Apart::new(&bench.cluster));
     command.args(["-n", "-M", "prepared", "--random-seed=1", "-f"]).arg(file);
     command.args([format!("-c{clients}"), format!("-t{each}"), "postgres".into()]);
     let mut report = String::new();
