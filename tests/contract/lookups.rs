@@ -1,4 +1,4 @@
-//! A key is found whatever shape the primary key is in.
+//! A key is found, and an index stays sound, whatever shape it is in.
 
 use crate::support::*;
 use harness::Db;
@@ -86,4 +86,35 @@ fn lookups_count_as_scans_of_the_primary_key() {
     let before = c.number(scans);
     c.run(&format!("{ONCE}; {ONCE}"));
     assert_eq!(c.number(scans), before + 2);
+}
+
+#[test]
+fn new_times_go_straight_to_the_last_leaf() {
+    let [mut c] = connections();
+    let pages = "SELECT pg_stat_get_xact_blocks_fetched('idem.claims_collect_at'::regclass)";
+    c.run(&format!("SET idem.force_statements = off; {}", once_each("i::text", "1, 1000")));
+    c.run("BEGIN");
+    let before = c.number(pages);
+    c.run(&once_each("i::text", "1001, 3000"));
+    // From the root it would be two pages each.
+    assert!((2000..3000).contains(&(c.number(pages) - before)));
+}
+
+#[test]
+fn index_of_times_stays_sound_when_they_come_in_any_order() {
+    let db = Db::new();
+    race(&db, 3, |client, c| {
+        for round in 0..4 {
+            c.run(&format!(
+                "SELECT idem_once('{client}', '{round}:' || i, ttl => (1 + i / 50 % 3) * interval '1 hour')
+                 FROM generate_series(1, 1500) i;
+                 DELETE FROM idem.claims WHERE scope = '{client}' AND key LIKE '{}:%'",
+                round - 1
+            ));
+            c.run("VACUUM idem.claims");
+        }
+    });
+    db.connect().run(
+        "CREATE EXTENSION amcheck; SELECT bt_index_parent_check('idem.claims_collect_at', true, true)",
+    );
 }

@@ -1,4 +1,4 @@
-//! Finding an id in a primary key.
+//! Finding an id in a primary key, and the end of an index.
 //!
 //! An index scan sets up far more than one lookup needs, and compares keys through function calls.
 //! This reads the same pages under the same locks, as PostgreSQL's `nbtree/README` has a reader do.
@@ -9,6 +9,7 @@ use super::btree_page::{Page, Step};
 use idem_rules::digest::Id;
 use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
 use pgrx::pg_sys::{self, BlockNumber, Buffer, ItemPointerData};
+use std::cell::Cell;
 
 const NONE: Buffer = pg_sys::InvalidBuffer as Buffer;
 const SHARE: i32 = pg_sys::BUFFER_LOCK_SHARE as i32;
@@ -36,32 +37,85 @@ unsafe extern "C-unwind" {
 pub unsafe fn find(index: &Relation, id: Id, mut visit: impl FnMut(ItemPointerData)) {
     let (index, key) = (index.0, u128::from_be_bytes(id.0));
     // SAFETY: one page at a time is pinned, and it is read only while it is locked. Others may
-    // still set its hints that an entry is dead; either value of those is right. Only a writer
-    // needs to name the table.
+    // still set its hints that an entry is dead; either value of those is right.
     unsafe {
-        let mut buffer = pg_guard_ffi_boundary(|| {
+        let mut buffer = root(index);
+        count_scan(index);
+        while buffer != NONE {
+            buffer = match page(buffer).step(key) {
+                Step::Go(block) => go(index, buffer, block),
+                Step::Leaf { places, more } => {
+                    pg_sys::LockBuffer(buffer, pg_sys::BUFFER_LOCK_UNLOCK as i32);
+                    places.into_iter().for_each(&mut visit);
+                    pg_sys::ReleaseBuffer(buffer);
+                    more.map_or(NONE, |block| go(index, NONE, block))
+                }
+            };
+        }
+    }
+}
+
+/// Points this backend's next insert at the last leaf, where a new time belongs. PostgreSQL does so
+/// itself only in a tree of three levels or more, and checks the page before it uses it.
+///
+/// # Safety
+/// `index` is a btree, and a snapshot is active.
+pub unsafe fn aim_at_end(index: pg_sys::Relation) {
+    thread_local!(static MISSES: Cell<u32> = const { Cell::new(0) });
+    // SAFETY: as in `find`. An open index's file is null or valid, and is asked for at each use.
+    unsafe {
+        let file = (*index).rd_smgr.as_ref();
+        if file.is_none_or(|file| file.smgr_targblock != pg_sys::InvalidBlockNumber) {
+            return;
+        }
+        // Only now and then, since every insert of an earlier time loses the aim.
+        if !MISSES.replace(MISSES.get().wrapping_add(1)).is_multiple_of(16) {
+            return;
+        }
+        let mut buffer = root(index);
+        if buffer != NONE {
+            while let Some(block) = page(buffer).step_to_end() {
+                buffer = go(index, buffer, block);
+            }
+            let block = pg_sys::BufferGetBlockNumber(buffer);
+            pg_sys::UnlockReleaseBuffer(buffer);
+            if let Some(file) = (*index).rd_smgr.as_mut() {
+                file.smgr_targblock = block;
+            }
+        }
+    }
+}
+
+/// Pins and locks the root. An index has none until its first entry.
+///
+/// # Safety
+/// `index` is a btree.
+unsafe fn root(index: pg_sys::Relation) -> Buffer {
+    // SAFETY: only a writer needs to name the table.
+    unsafe {
+        pg_guard_ffi_boundary(|| {
             _bt_getroot(
                 index,
                 #[cfg(not(any(feature = "pg14", feature = "pg15")))]
                 std::ptr::null_mut(),
                 SHARE,
             )
-        });
-        count_scan(index);
-        let go = |from, to| pg_guard_ffi_boundary(|| _bt_relandgetbuf(index, from, to, SHARE));
-        // An index has no root until its first entry.
-        while buffer != NONE {
-            buffer = match Page::new(&*pg_sys::BufferGetPage(buffer).cast()).step(key) {
-                Step::Go(block) => go(buffer, block),
-                Step::Leaf { places, more } => {
-                    pg_sys::LockBuffer(buffer, pg_sys::BUFFER_LOCK_UNLOCK as i32);
-                    places.into_iter().for_each(&mut visit);
-                    pg_sys::ReleaseBuffer(buffer);
-                    more.map_or(NONE, |block| go(NONE, block))
-                }
-            };
-        }
+        })
     }
+}
+
+/// # Safety
+/// `from` is `NONE`, or a locked page of the btree `index`. It is given up.
+unsafe fn go(index: pg_sys::Relation, from: Buffer, to: BlockNumber) -> Buffer {
+    // SAFETY: as the caller vouches.
+    unsafe { pg_guard_ffi_boundary(|| _bt_relandgetbuf(index, from, to, SHARE)) }
+}
+
+/// # Safety
+/// The buffer stays locked for as long as the result is used.
+unsafe fn page<'a>(buffer: Buffer) -> Page<'a> {
+    // SAFETY: as the caller vouches.
+    Page::new(unsafe { &*pg_sys::BufferGetPage(buffer).cast() })
 }
 
 /// Keeps `pg_stat_user_indexes` from calling the index unused.

@@ -58,7 +58,7 @@ impl<'a> Page<'a> {
             // that follows, they would come one by one.
             std::hint::black_box(self.bytes.iter().step_by(64).fold(0, |all, byte| all | byte));
         }
-        let right = Some(u32::from_ne_bytes(self.array(RIGHT_SIBLING))).filter(|block| *block != 0);
+        let right = self.right();
         if flags & DELETED_OR_HALF_DEAD != 0 {
             return Step::Go(right.expect("the last page of an index level is deleted"));
         }
@@ -72,9 +72,7 @@ impl<'a> Page<'a> {
         if flags & LEAF == 0 {
             // The first child has no key, and takes all that is below the second's.
             let child = self.first_not_below(key, first + 1) - 1;
-            let (block, _) =
-                pgrx::itemptr::item_pointer_get_both(self.place(entry(self.pointers[child])));
-            return Step::Go(block);
+            return Step::Go(self.child(self.pointers[child]));
         }
         let mut places = Vec::new();
         let from = self.first_not_below(key, first);
@@ -85,6 +83,20 @@ impl<'a> Page<'a> {
         }
         let more = highest.filter(|(_, highest)| *highest == key).map(|(block, _)| block);
         Step::Leaf { places, more }
+    }
+
+    /// The next page on the way to the last leaf, whatever the type of the keys.
+    pub fn step_to_end(&self) -> Option<BlockNumber> {
+        let last = self.pointers.last().filter(|_| self.u16(FLAGS) & LEAF == 0);
+        self.right().or_else(|| last.map(|last| self.child(*last)))
+    }
+
+    fn right(&self) -> Option<BlockNumber> {
+        Some(u32::from_ne_bytes(self.array(RIGHT_SIBLING))).filter(|block| *block != 0)
+    }
+
+    fn child(&self, pointer: Pointer) -> BlockNumber {
+        pgrx::itemptr::item_pointer_get_both(self.place(entry(pointer))).0
     }
 
     fn first_not_below(&self, key: u128, from: usize) -> usize {

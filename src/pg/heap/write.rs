@@ -1,7 +1,7 @@
 //! Writing rows and their index entries.
 
-use super::{Access, Found, Heap, Place};
-use crate::pg::Row;
+use super::{Access, Found, Heap, Place, btree};
+use crate::pg::{Row, types};
 use pgrx::pg_sys::{self, CmdType, IndexUniqueCheck, TM_Result::TM_Ok};
 use std::ptr::null_mut;
 
@@ -166,6 +166,9 @@ impl Heap {
             };
             // SAFETY: the index is a btree on this one column, and a btree needs no `IndexInfo`.
             unsafe {
+                if row.get(index.column).is_of(types::TIMESTAMPTZ) {
+                    btree::aim_at_end(relation);
+                }
                 let (tid, table) = (&raw mut (*tuple).t_self, self.relation());
                 pg_sys::index_insert(
                     relation,
