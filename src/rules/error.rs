@@ -85,7 +85,7 @@ impl Error {
                 Some(format!("It has {bytes} bytes, and the limit is {limit}."))
             }
             Self::Deadlock => Some(
-                "The request that this one waits for cannot finish before a command that waits for this one."
+                "A command is queued behind this wait, and keeps the owner of the lease from its table."
                     .into(),
             ),
             _ => None,

@@ -130,6 +130,7 @@ fn look_at_other(rows: &dyn Rows, request: &Request) -> Result<Other> {
             [leased] if leased.standing == Standing::Settled => Other::BetweenTransactions,
             _ => Other::InTransaction,
         },
+        Admission::Recover(_) => Other::Lapsed,
         _ => Other::Gone,
     })
 }

@@ -11,12 +11,13 @@ const SLOWEST_POLL: Span = Span(8_000);
 const DEADLOCK_CHECK: Span = Span::seconds(1);
 
 /// The request that is waited for.
-#[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Other {
     Gone,
     InTransaction,
     /// It has a lease, and needs new locks to finish.
     BetweenTransactions,
+    /// Its lease has ended, perhaps while it was queued for those.
+    Lapsed,
 }
 
 /// Returns at the deadline, or once the other request is gone.
@@ -30,6 +31,7 @@ pub(super) fn wait(deadline: Time, look: impl Fn() -> Result<Other>) -> Result<(
         }
         match system::scratch(&look)? {
             Other::Gone => return Ok(()),
+            Other::Lapsed => return check_deadlock(),
             Other::BetweenTransactions if now - last_check >= DEADLOCK_CHECK => {
                 system::scratch(check_deadlock)?;
                 last_check = now;

@@ -117,6 +117,18 @@ fn wait_that_keeps_a_leases_owner_from_finishing_is_a_deadlock() {
 }
 
 #[test]
+fn wait_does_not_recover_a_lease_whose_owner_it_may_have_kept_out() {
+    let [mut clock, waiter, admin] = connections();
+    clock.run(LEASE);
+    clock.run("BEGIN; UPDATE idem.claims SET lease_until = now()");
+    let waiting = waiter.block_on(WAIT);
+    let queued = admin.block_on("VACUUM FULL idem.claims");
+    clock.run("COMMIT");
+    assert_eq!([waiting.finish().0, queued.finish().0], ["40P01", ""]);
+    clock.expect(LEASE, "recover");
+}
+
+#[test]
 fn wait_outlasts_a_queued_command_if_the_owner_can_finish() {
     let [mut owner, waiter, admin] = connections();
     owner.run(&format!("BEGIN; {CLAIM}"));
