@@ -2,7 +2,7 @@
 //! beneath them.
 
 use super::admit;
-use crate::pg::{Call, Datum, KeptJsonb, Type, catalog, export, types, value};
+use crate::pg::{Call, Datum, Kept, Type, catalog, export, types, value};
 use crate::settings;
 use crate::store::claim_row::{Key, Response};
 use crate::store::claims::{Mode, Outcome, Request};
@@ -43,7 +43,7 @@ fn idem_enter(call: &Call) -> Result<Datum> {
             let stored = match format.as_bytes() {
                 Some(result::FORMAT) if !body.is_null() => body,
                 Some(result::JSONB_FORMAT) => {
-                    transaction::swap_found_jsonb(KeptJsonb::new(&json));
+                    transaction::swap_found_jsonb((!json.is_null()).then(|| Kept::new(json)));
                     Datum::bytea(FOUND_JSONB)
                 }
                 _ => return Err(Error::NotReplayable("the stored result is in an unknown format")),

@@ -117,28 +117,6 @@ impl Datum {
     }
 }
 
-/// A jsonb from a table, copied out of PostgreSQL's memory as it is stored: it may be compressed,
-/// or only say where it is.
-pub struct KeptJsonb(Vec<u8>);
-
-impl KeptJsonb {
-    pub fn new(jsonb: &Datum) -> Option<Self> {
-        let value = jsonb.get(pg_sys::JSONBOID)?.cast_mut_ptr::<pg_sys::varlena>();
-        // SAFETY: a jsonb is a varlena. One that points into memory could not be kept.
-        unsafe {
-            let tag = || u32::from(varlena::vartag_1b_e(value));
-            assert!(
-                !varlena::varatt_is_1b_e(value) || tag() == pg_sys::vartag_external::VARTAG_ONDISK
-            );
-            Some(Self(std::slice::from_raw_parts(value.cast(), varlena::varsize_any(value)).into()))
-        }
-    }
-
-    pub fn datum(&self) -> Datum {
-        Datum::of(allocate_copy(&self.0), pg_sys::JSONBOID)
-    }
-}
-
 /// The bytes of a varlena after its header, detoasted into the current memory context if need be.
 ///
 /// # Safety

@@ -18,7 +18,7 @@ impl Layout {
 
 #[derive(Clone, Copy)]
 pub struct Row {
-    layout: &'static Layout,
+    pub(super) layout: &'static Layout,
     pub(super) values: [pg_sys::Datum; MAX_COLUMNS],
     pub(super) nulls: [bool; MAX_COLUMNS],
 }
@@ -45,6 +45,12 @@ impl Row {
         let value = value.into();
         self.values[column] = value.get(self.layout.columns[column].1).unwrap_or(value.raw);
         self.nulls[column] = value.is_null();
+    }
+
+    /// Whether both rows have the very same value in a column, as a row and its copy do.
+    pub fn shares(&self, other: &Self, column: usize) -> bool {
+        let value = |row: &Self| (!row.nulls[column]).then_some(row.values[column]);
+        value(self) == value(other)
     }
 
     pub fn fields(&self) -> impl Iterator<Item = Datum> {

@@ -1,7 +1,7 @@
 //! Claiming a key. docs/internals.md argues the locking.
 
 use super::claim_row::{self, Key, PROGRESS, Response, TABLE};
-use super::rows::{Rows, Sight};
+use super::rows::{Rows, Sight, Written};
 use super::stats::{self, Counter};
 use super::transaction;
 use super::waiting::{self, Other};
@@ -136,7 +136,7 @@ fn look_at_other(rows: &dyn Rows, request: &Request) -> Result<Other> {
 }
 
 fn hold(id: Id, row: &Row, place: Place) {
-    transaction::set_place(id, place);
+    transaction::keep_claim(id, Written::new(row, place));
     if claim_row::token(row).is_none() {
         transaction::count_open(1);
     }

@@ -34,7 +34,7 @@ fn write(id: Id, window: &Window) -> Result<()> {
     let mut row = Row::new(&TABLE.layout);
     row.set(ID, Datum::uuid(id.0));
     row.set(EXPIRES_AT, window.closes());
-    let mut glance = Sight::glance(rows, id);
+    let mut glance = Sight::glance(rows, id).or_else(|| Sight::presume_absent(rows, id));
     loop {
         let sight = glance.take().map_or_else(|| Sight::locked(rows, id), Ok)?;
         let versions: Vec<_> = sight.versions.iter().map(|found| TABLE.version(found)).collect();

@@ -78,8 +78,8 @@ impl Owner<'_> {
         write: impl Fn(&dyn Rows, &Found, Time) -> Result<bool>,
     ) -> Result<()> {
         let rows = &*TABLE.open(Access::Write)?;
-        let place = transaction::place(self.id).filter(|_| ends_claim);
-        let mut own = place.and_then(|place| Sight::own(rows, self.id, place));
+        let written = transaction::take_claim(self.id).filter(|_| ends_claim);
+        let mut own = written.and_then(|written| Sight::own(rows, self.id, written));
         loop {
             let sight = own.take().map_or_else(|| Sight::locked(rows, self.id), Ok)?;
             let (versions, now) = (&sight.versions, system::now());

@@ -1,7 +1,7 @@
 //! All that a backend remembers. None of it outlives the transaction.
 
-use crate::pg::KeptJsonb;
-use crate::pg::heap::Place;
+use super::rows::Written;
+use crate::pg::Kept;
 use crate::pg::xact::{self, Listener, SubId};
 use idem_rules::claim::Token;
 use idem_rules::digest::Id;
@@ -17,12 +17,12 @@ struct State {
     /// The same for each savepoint that could still be rolled back, oldest first.
     open_under: Vec<(SubId, i32)>,
     /// Spares a lookup to the usual transaction, which completes the claim that it has just made.
-    last_claim: Option<(Id, Place)>,
+    last_claim: Option<(Id, Written)>,
     /// Leases that earlier transactions got, and this one has renewed.
     inherited: BTreeSet<[u8; 16]>,
     is_durable: bool,
     replayed: Option<bool>,
-    found_jsonb: Option<KeptJsonb>,
+    found_jsonb: Option<Kept>,
 }
 
 thread_local! {
@@ -49,13 +49,13 @@ pub(super) fn count_open(step: i32) {
     });
 }
 
-pub(super) fn set_place(id: Id, place: Place) {
-    change(|state| state.last_claim = Some((id, place)));
+pub(super) fn keep_claim(id: Id, written: Written) {
+    change(|state| state.last_claim = Some((id, written)));
 }
 
-/// Where the claim was written. It may have been rolled back or changed since.
-pub(super) fn place(id: Id) -> Option<Place> {
-    STATE.with_borrow(|state| state.last_claim).filter(|last| last.0 == id).map(|last| last.1)
+/// The claim as it was made. Whoever changes a claim must take it, and a rollback forgets it.
+pub(super) fn take_claim(id: Id) -> Option<Written> {
+    STATE.with_borrow_mut(|state| state.last_claim.take_if(|last| last.0 == id)).map(|last| last.1)
 }
 
 pub(super) fn inherit(token: Token) {
@@ -81,7 +81,7 @@ pub fn set_replayed(replayed: Option<bool>) {
 }
 
 /// Passes a stored result from one statement of a wrapper to the next, and returns what was there.
-pub fn swap_found_jsonb(mut jsonb: Option<KeptJsonb>) -> Option<KeptJsonb> {
+pub fn swap_found_jsonb(mut jsonb: Option<Kept>) -> Option<Kept> {
     change(|state| std::mem::swap(&mut state.found_jsonb, &mut jsonb));
     jsonb
 }
@@ -106,7 +106,7 @@ impl Listener for State {
     fn rolled_back(first: SubId) {
         STATE.with_borrow_mut(|state| {
             while state.open_under.pop_if(|(at, _)| *at >= first).is_some() {}
-            state.found_jsonb = None;
+            (state.last_claim, state.found_jsonb) = (None, None);
         });
     }
 

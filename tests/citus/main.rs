@@ -21,4 +21,5 @@ mod load;
 mod moves;
 mod nodes;
 mod races;
+mod shortcuts;
 mod throughput;

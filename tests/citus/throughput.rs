@@ -7,6 +7,11 @@ const ROUNDS: usize = 3;
 const SECONDS: &str = "5";
 const CLIENTS: &str = "4";
 
+/// Makes Citus commit in two phases, as it must for a key to be atomic with a local effect.
+const TWO_PHASES: &str = "
+    CREATE FUNCTION two_phases() RETURNS void LANGUAGE plpgsql AS
+    $$ BEGIN INSERT INTO baseline.keys (key) SELECT * FROM unnest('{}'::text[]); END $$";
+
 /// Each is a name, then a transaction for idem and one for the baseline. `:k` is a fresh number
 /// and `:old` one of the keys that `PREPARE` made.
 const WORKLOADS: [[&str; 3]; 3] = [
@@ -26,12 +31,13 @@ const WORKLOADS: [[&str; 3]; 3] = [
     ],
     [
         "nonce",
-        "SELECT nonce_try_spend('s', :k::text, now());",
-        "SELECT baseline.spend('s', :k::text);",
+        "SELECT * FROM nonce_try_spend('s', :k::text, now());",
+        "SELECT * FROM baseline.spend('s', :k::text);",
     ],
 ];
 
-const PREPARE: [&str; 5] = [
+const PREPARE: [&str; 6] = [
+    TWO_PHASES,
     "SELECT create_distributed_table('baseline.keys', 'key', colocate_with => 'none')",
     "SELECT create_distributed_table('baseline.nonces', 'nonce', colocate_with => 'none')",
     "SELECT idem_once('old', i::text, 'f') FROM generate_series(1, 1000) i",
@@ -58,15 +64,16 @@ fn throughput() {
         rate.split(' ').next().unwrap().parse().unwrap()
     };
     println!("Transactions a second: {CLIENTS} clients, median of {ROUNDS} runs of {SECONDS} s");
-    println!("{:<24} {:>9} {:>9}", "", "idem", "baseline");
-    for [name, transactions @ ..] in WORKLOADS {
+    println!("{:<24} {:>9} {:>9} {:>14}", "", "idem", "baseline", "in two phases");
+    for [name, idem, baseline] in WORKLOADS {
+        let transactions = [idem, baseline, &baseline.replace("FROM ", "FROM two_phases(), ")];
         let rounds = [(); ROUNDS].map(|()| transactions.map(measure));
-        let [idem, baseline] = [0, 1].map(|side| {
+        let [idem, baseline, atomic] = [0, 1, 2].map(|side| {
             let mut rates = rounds.map(|round| round[side]);
             rates.sort_by(f64::total_cmp);
             rates[ROUNDS / 2]
         });
-        println!("{name:<24} {idem:>9.0} {baseline:>9.0}");
-        assert!(idem > 0.0 && baseline > 0.0);
+        println!("{name:<24} {idem:>9.0} {baseline:>9.0} {atomic:>14.0}");
+        assert!(idem > 0.0 && baseline > 0.0 && atomic > 0.0);
     }
 }

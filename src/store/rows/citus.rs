@@ -22,9 +22,10 @@ pub fn require_two_phase_commit(table: &Table, opened: &heap::Table) {
 pub struct Shard {
     pub row: Id,
     pub number: Datum,
-    /// The node groups that have it. `None` on the coordinator, which always reaches them, and
-    /// whose workers need not know their own group.
-    homes: Option<Vec<i32>>,
+    /// The node groups that have it.
+    homes: Vec<i32>,
+    /// The coordinator always reaches those, and its workers need not know their own group.
+    is_from_coordinator: bool,
 }
 
 const HOMES: &str =
@@ -44,18 +45,22 @@ impl Shard {
             // This needs a snapshot from after the wait.
             let homes = run(HOMES, number);
             if let Some(first) = homes.first() {
-                let can_go_astray = first[1].as_bool() != Some(true);
+                let is_from_coordinator = first[1].as_bool() == Some(true);
                 let homes = homes.iter().filter_map(|home| home[0].as_i32()).collect();
-                return Ok(Self { row, number, homes: can_go_astray.then_some(homes) });
+                return Ok(Self { row, number, homes, is_from_coordinator });
             }
         }
         Err(Error::ShardMoved)
     }
 
-    /// Refuses an answer from an old copy. One can still come if the shard was first read without
-    /// the lock: by a scan, or under a savepoint that was rolled back.
+    /// Whether an answer could come from an old copy. On a worker it can, if the shard was first
+    /// read without the lock: by a scan, or under a savepoint that was rolled back.
+    pub fn can_go_astray(&self) -> bool {
+        !self.is_from_coordinator
+    }
+
     pub fn check_answer(&self, node_group: Datum) -> Result<()> {
-        let is_home = |homes: &Vec<_>| node_group.as_i32().is_some_and(|it| homes.contains(&it));
-        self.homes.as_ref().is_none_or(is_home).then_some(()).ok_or(Error::ShardMoved)
+        let is_home = node_group.as_i32().is_some_and(|group| self.homes.contains(&group));
+        is_home.then_some(()).ok_or(Error::ShardMoved)
     }
 }

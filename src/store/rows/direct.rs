@@ -40,6 +40,10 @@ impl Rows for Direct {
         Some(&self.heap)
     }
 
+    fn can_insert_unseen(&self) -> bool {
+        false
+    }
+
     fn lock(&self, id: Id) -> Result<KeyLock> {
         Ok(lock::key(id))
     }

@@ -5,7 +5,7 @@ mod direct;
 mod sight;
 pub mod statements;
 
-pub use sight::Sight;
+pub use sight::{Sight, Written};
 
 use super::Table;
 use crate::pg::heap::{self, Access, Found, Heap, Place};
@@ -20,6 +20,9 @@ use idem_rules::time::Time;
 pub trait Rows {
     /// The heap that has the rows, if they are read and written directly.
     fn heap(&self) -> Option<&Heap>;
+
+    /// Whether an insert needs no lookup and no lock: it waits for a rival, and loses to any row.
+    fn can_insert_unseen(&self) -> bool;
 
     /// Keeps this node's other transactions from deciding about a row at the same time.
     fn lock(&self, id: Id) -> Result<KeyLock>;

@@ -1,10 +1,10 @@
 //! A lookup, and the right to act on what it found.
 
 use super::Rows;
-use crate::pg::Row;
 use crate::pg::heap::{Found, Life, Place};
 use crate::pg::lock::KeyLock;
 use crate::pg::seat::Stamp;
+use crate::pg::{KeptRow, Row};
 use idem_rules::Result;
 use idem_rules::digest::Id;
 use idem_rules::version::Standing;
@@ -21,10 +21,28 @@ enum Basis {
     Locked { _lock: KeyLock },
     /// There was no row, and one may be added if its seat has not been used since.
     Absent(Stamp),
+    /// Nobody has looked. A row may be added, and that will tell.
+    Presumed,
     /// There was one committed version that nobody was changing. It may only be read.
     Settled,
     /// There was this transaction's version, which may be updated or deleted.
     Own,
+}
+
+/// The way back to a version that this transaction wrote.
+pub enum Written {
+    At(Place),
+    /// A statement wrote it, and asking for it would cost another.
+    Sent(KeptRow),
+}
+
+impl Written {
+    pub fn new(row: &Row, place: Place) -> Self {
+        match place {
+            Place::Unknown => Self::Sent(KeptRow::new(row)),
+            place => Self::At(place),
+        }
+    }
 }
 
 impl<'a> Sight<'a> {
@@ -33,11 +51,23 @@ impl<'a> Sight<'a> {
         Ok(Self { versions: rows.versions(id)?, rows, id, basis })
     }
 
-    /// The version that this transaction wrote at `place`, if it is still current. Nobody else can
-    /// write it, so its last change needs neither a lookup nor the key lock.
-    pub fn own(rows: &'a dyn Rows, id: Id, place: Place) -> Option<Self> {
-        let versions = vec![rows.heap()?.own_version(id, place)?];
-        Some(Self { versions, rows, id, basis: Basis::Own })
+    /// The version that this transaction wrote, if it is still current. Nobody else can write it,
+    /// so its last change needs neither a lookup nor the key lock.
+    pub fn own(rows: &'a dyn Rows, id: Id, written: Written) -> Option<Self> {
+        let version = match written {
+            Written::At(place) => rows.heap()?.own_version(id, place)?,
+            Written::Sent(row) if rows.heap().is_none() => {
+                Found::elsewhere(row.row(), Standing::Own)
+            }
+            Written::Sent(_) => return None,
+        };
+        Some(Self { versions: vec![version], rows, id, basis: Basis::Own })
+    }
+
+    /// Saves the lookup where that is a round trip, for a caller that would wait for a rival anyway.
+    pub fn presume_absent(rows: &'a dyn Rows, id: Id) -> Option<Self> {
+        let basis = Basis::Presumed;
+        rows.can_insert_unseen().then_some(Self { versions: Vec::new(), rows, id, basis })
     }
 
     /// Looks without the key lock, which serves a new key and a replay. `None` for anything else.
@@ -65,7 +95,7 @@ impl<'a> Sight<'a> {
             }
             (Basis::Settled | Basis::Own, _) => Ok(None),
             (Basis::Locked { .. }, Some(i)) if !self.rows.delete(&self.versions[i])? => Ok(None),
-            (Basis::Locked { .. }, _) => self.rows.insert(row),
+            (Basis::Locked { .. } | Basis::Presumed, _) => self.rows.insert(row),
         }
     }
 

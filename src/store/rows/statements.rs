@@ -75,7 +75,7 @@ impl Statements {
 
     /// Runs a write of one row. False if it wrote nothing.
     fn write_row(&self, id: Id, mut sql: String, parameters: &[Datum]) -> Result<bool> {
-        let Some(shard) = self.hold_shard(id)? else {
+        let Some(shard) = self.hold_shard(id)?.filter(Shard::can_go_astray) else {
             return Ok(self.write(sql, parameters).count > 0);
         };
         sql += " RETURNING idem.node_group(id)";
@@ -99,12 +99,13 @@ impl Statements {
     /// aggregate makes that call happen once, whether or not there is a row.
     fn fetch(&self, id: Id, wait: bool) -> Result<Vec<Datum>> {
         let (table, shard) = (self.table.name(), self.hold_shard(id)?);
+        let number = shard.as_ref().map_or(Datum::null(types::BIGINT), |shard| shard.number);
+        let shard = shard.filter(Shard::can_go_astray);
         let group = if shard.is_some() { ", idem.node_group(count(*))" } else { "" };
         let sql = format!(
             "SELECT count(*), idem.row_versions(NULL::idem.{table}, '{table}', $3, $1, $2){group} \
              FROM idem.{table} WHERE id = $1 AND expires_at IS NULL"
         );
-        let number = shard.as_ref().map_or(Datum::null(types::BIGINT), |shard| shard.number);
         let answer = &self.run(sql, &[Datum::uuid(id.0), wait.into(), number]).rows[0];
         if let Some(shard) = shard {
             shard.check_answer(answer[2])?;
@@ -150,6 +151,11 @@ impl Rows for Statements {
         None
     }
 
+    fn can_insert_unseen(&self) -> bool {
+        // Elsewhere a row may be seated. At a stricter level, a row that is too new is an error.
+        self.opened.is_distributed() && !xact::is_repeatable()
+    }
+
     fn lock(&self, id: Id) -> Result<KeyLock> {
         // First, since those whom a move waits for may need the key lock to finish.
         self.hold_shard(id)?;
@@ -183,9 +189,13 @@ impl Rows for Statements {
     }
 
     fn update(&self, old: &Found, row: &Row) -> Result<Option<Place>> {
-        let fields: Vec<_> = row.fields().collect();
-        let set: Vec<_> =
-            (1..fields.len()).map(|i| format!("{} = ${}", self.column(i), i + 1)).collect();
+        let (mut fields, mut set) = (vec![row.get(ID)], Vec::new());
+        // A statement must set something.
+        let is_sent = |&i: &usize| i == self.table.expires_at || !row.shares(&old.row, i);
+        for column in (1..self.table.layout.columns.len()).filter(is_sent) {
+            fields.push(row.get(column));
+            set.push(format!("{} = ${}", self.column(column), fields.len()));
+        }
         let statement = format!("UPDATE idem.{} SET {}", self.table.name(), set.join(", "));
         Ok(self.change(statement, old, fields)?.then_some(Place::Unknown))
     }
