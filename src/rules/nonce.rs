@@ -60,7 +60,7 @@ pub enum Spend {
     Wait(usize),
 }
 
-/// Decides a spend. `now` must be read after `versions`, or a collected nonce could pass.
+/// Decides a spend. The window must hold after the row was found absent, or a collected nonce could pass.
 pub fn spend(versions: &[Version], window: &Window, now: Time) -> Result<Spend> {
     window.check(now)?;
     if versions.iter().any(|version| version.is_visible() && version.is_live(now)) {

@@ -1,6 +1,6 @@
 //! Spending a nonce.
 
-use super::rows::Sight;
+use super::rows::{Rows, Sight};
 use super::stats::{self, Counter};
 use super::{ID, Table, transaction};
 use crate::pg::heap::{Access, Life};
@@ -8,6 +8,7 @@ use crate::pg::types::{TIMESTAMPTZ, UUID};
 use crate::pg::{Datum, Layout, Row, system};
 use idem_rules::digest::{Domain, Id};
 use idem_rules::nonce::{self, Spend, Window};
+use idem_rules::version::Standing;
 use idem_rules::{Error, Result};
 
 pub(super) static TABLE: Table = Table {
@@ -48,5 +49,13 @@ fn write(id: Id, window: &Window) -> Result<()> {
     }
     transaction::make_durable();
     // An insert can wait on Citus, while another node spends the nonce and it is collected.
-    window.check(system::now())
+    window.check(system::now()).or_else(|closed| take_back(rows, id).and(Err(closed)))
+}
+
+/// A refusal need not end the transaction, which may yet bring the nonce with a good proof.
+#[cold]
+fn take_back(rows: &dyn Rows, id: Id) -> Result<()> {
+    let sight = Sight::locked(rows, id)?;
+    let own = sight.versions.iter().find(|found| found.standing == Standing::Own);
+    own.map_or(Ok(()), |own| rows.delete(own).map(drop))
 }

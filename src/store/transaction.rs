@@ -53,7 +53,7 @@ pub(super) fn keep_claim(id: Id, written: Written) {
     change(|state| state.last_claim = Some((id, written)));
 }
 
-/// The claim as it was made. Whoever changes a claim must take it, and a rollback forgets it.
+/// The claim as it was made. Whoever changes a claim must take it.
 pub(super) fn take_claim(id: Id) -> Option<Written> {
     STATE.with_borrow_mut(|state| state.last_claim.take_if(|last| last.0 == id)).map(|last| last.1)
 }
@@ -106,7 +106,9 @@ impl Listener for State {
     fn rolled_back(first: SubId) {
         STATE.with_borrow_mut(|state| {
             while state.open_under.pop_if(|(at, _)| *at >= first).is_some() {}
-            (state.last_claim, state.found_jsonb) = (None, None);
+            // A place is checked when it is used. A copy cannot be.
+            state.last_claim.take_if(|last| matches!(last.1, Written::Sent(_)));
+            state.found_jsonb = None;
         });
     }
 

@@ -96,3 +96,19 @@ fn recovered_claim_is_completed_whole_in_the_same_transaction() {
         "7|2|NULL|3 days|t",
     );
 }
+
+#[test]
+fn spend_whose_window_closes_during_its_wait_is_refused_and_leaves_nothing() {
+    needs_citus!();
+    let (nodes, s) = Nodes::shared();
+    let (mut first, mut late) = (nodes.app(1), nodes.app(COORDINATOR));
+    let spend = format!("SELECT nonce_try_spend('{s}', 'n')");
+    first.expect(&format!("BEGIN; {spend}"), "t");
+    let closes = late.get("BEGIN; SELECT clock_timestamp() + '3 s'");
+    let short =
+        format!("SELECT nonce_try_spend('{s}', 'n', clock_skew => '0', expires_at => '{closes}')");
+    let give_up = || first.run(&format!("SELECT pg_sleep_until('{closes}'); ROLLBACK"));
+    assert_eq!(nodes.blocked(&mut late, &short, give_up), "f");
+    late.expect(&format!("{spend}; COMMIT"), "t");
+    first.expect(&spend, "f");
+}
