@@ -144,6 +144,22 @@ fn nobody_writes_between_a_locked_lookup_and_its_write() {
 }
 
 #[test]
+fn slow_completion_holds_nobody_up_even_after_a_caught_error() {
+    let (_server, [mut gate, mut owner, mut duplicate]) = server();
+    gate.run(
+        "CREATE FUNCTION pause(bytea) RETURNS int LANGUAGE plpgsql IMMUTABLE STRICT
+         AS $$ BEGIN PERFORM pg_advisory_xact_lock(1); RETURN 0; END $$;
+         CREATE INDEX ON idem.claims (pause(body));
+         SELECT pg_advisory_lock(1)",
+    );
+    owner.run(&format!("BEGIN; {CLAIM}; SAVEPOINT s; ROLLBACK TO s; RELEASE s"));
+    let owner = owner.block_on("SELECT idem_complete('s', 'k', body => '')");
+    duplicate.expect(&format!("SET lock_timeout = 1; {CLAIM}"), "in_progress");
+    gate.run("SELECT pg_advisory_unlock(1)");
+    assert_eq!(owner.finish().0, "t");
+}
+
+#[test]
 fn statements_see_a_seated_claim_and_let_it_finish() {
     let (_server, [mut c, mut other]) = server();
     c.expect(&format!("BEGIN; {CLAIM}; SET idem.force_statements = on"), "execute");
