@@ -2,7 +2,7 @@
 
 use idem_rules::digest::Fingerprint;
 use idem_rules::input::{FORMAT, KEY, NONCE, SCOPE, check_format, check_payload};
-use idem_rules::{Error, NotHeld, Result};
+use idem_rules::{Error, NotHeld, Result, value};
 
 fn state<T>(result: Result<T>) -> &'static str {
     result.map_or_else(|error| str::from_utf8(error.sqlstate()).unwrap(), |_| "ok")
@@ -16,6 +16,11 @@ fn limits_hold_to_the_byte() {
     }
     let states = [0, 9, 10].map(|bytes| state(check_payload("response", bytes, 9)));
     assert_eq!(states, ["ok", "ok", "54000"]);
+}
+
+#[test]
+fn conversion_limits_are_those_in_the_reference() {
+    assert_eq!((value::MAX_VALUES, value::MAX_BYTES), (4_000_000, 268_435_456));
 }
 
 #[test]
@@ -55,6 +60,11 @@ fn detail_gives_the_numbers() {
     ] {
         assert!(error.detail().unwrap().contains(expected), "{error}");
     }
+}
+
+#[test]
+fn deadlock_says_who_waits_for_whom() {
+    assert!(Error::Deadlock.detail().unwrap().contains("queued behind this wait"));
 }
 
 #[test]
