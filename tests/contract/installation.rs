@@ -184,3 +184,25 @@ fn arguments_and_columns_keep_their_names_and_order() {
     );
     assert_eq!(claim.params()[2].name(), "text");
 }
+
+#[test]
+fn large_values_are_compressed_with_lz4_where_the_server_has_it() {
+    let [mut c] = connections();
+    let best = c.get(
+        "SELECT CASE WHEN 'lz4' = ANY (enumvals) THEN 'lz4' ELSE 'pglz' END
+         FROM pg_settings WHERE name = 'default_toast_compression'",
+    );
+    let large = "to_jsonb(repeat('x', 100000))";
+    c.run(&format!(
+        "SET default_toast_compression = pglz; {CLAIM};
+         SELECT idem_complete('s', 'k', {large}, repeat('x', 100000)::bytea);
+         SELECT idem_claim('s', 'leased', 'f', lease => '1 hour');
+         SELECT idem_checkpoint('s', 'leased', progress => {large});
+         SELECT nonce_issue('s', '1 hour', {large})"
+    ));
+    for (table, column) in
+        [("claims", "response"), ("claims", "body"), ("claims", "progress"), ("tokens", "payload")]
+    {
+        c.expect(&format!("SELECT max(pg_column_compression({column})) FROM idem.{table}"), &best);
+    }
+}
